@@ -1,0 +1,1 @@
+"""Records, verdicts, statistics and advice: plain data and functions. No torch."""

@@ -1,0 +1,91 @@
+"""One record for each input line. Every figure of a report derives from these.
+
+Scores are logarithms in base 2, like fairseq's `H-` and `P-` lines.
+"""
+
+from typing import Literal, Optional
+
+from msgspec import Struct
+
+Verdict = Literal["skipped", "correct", "search", "constraint", "model"]
+VERDICTS: tuple[Verdict, ...] = ("search", "constraint", "model", "correct", "skipped")
+ERRORS: tuple[Verdict, ...] = ("search", "constraint", "model")
+
+# Metric name -> its sufficient statistics for one sentence, which add up over a corpus.
+Statistics = dict[str, list[float]]
+
+
+class Hypothesis(Struct):
+    """An output. `tokens` is all that was scored: any prefix, and the end token."""
+
+    text: str
+    tokens: list[str]
+    token_scores: list[float]
+    score: float  # sum(token_scores) / len(tokens) ** lenpen
+
+
+class Reference(Struct):
+    """A reference, scored like an output but with the search's masks lifted."""
+
+    text: str
+    tokens: list[str] = []
+    token_scores: list[float] = []
+    score: Optional[float] = None  # null when it could not be scored
+    reachable: bool = False  # the settings allow the search to return it
+    nbest_rank: Optional[int] = None  # its place among the finished hypotheses, from 1
+    excluded_by: Optional[str] = None  # the flag that makes it unreachable
+    oov: bool = False  # it holds the unknown-word token
+
+
+class LostAt(Struct):
+    """Where the deciding reference left the beam, as observed in the search."""
+
+    step: int  # from 0; an index into the reference's tokens
+    token: str
+    rank: Optional[int]  # among all continuations of the beam, from 1; null when barred
+    cause: Literal["pruned", "eos_rank", "stopped", "barred"]
+
+
+class Deeper(Struct):
+    """What a wider or an exact search found."""
+
+    status: Literal["optimal", "beaten", "undecided"]
+    exact: bool  # the best output found is proved to be the best that there is
+    hypothesis: Optional[Hypothesis]  # the better output, when `beaten`
+    proved_to_length: Optional[int]  # no better output has this many tokens or fewer
+    expansions: int
+    flags: list[str] = []  # pathologies of `hypothesis`
+    statistics: Statistics = {}  # of `hypothesis`
+    from_reference: bool = False  # `hypothesis` was not found but taken from the references
+
+
+class Candidate(Struct, array_like=True):
+    """A finished hypothesis, reduced to what reranking it needs."""
+
+    total: float  # the sum of its token scores
+    length: int  # its tokens, counting the end token
+    correct: bool  # it equals a reference
+    bleu: list[float]  # BLEU's statistics
+
+
+class Record(Struct):
+    """The attribution of one input line. A `skipped` one has no hypothesis."""
+
+    id: int  # the line number, from 0
+    verdict: Verdict
+    reason: Optional[str] = None  # why `skipped`, or the flag behind `constraint`
+    accepted: bool = False  # an error that the user counts as a fine output
+    flags: list[str] = []
+    source: str = ""
+    margin: Optional[float] = None  # the deciding reference's score minus the output's
+    max_len: Optional[int] = None
+    hypothesis: Optional[Hypothesis] = None
+    references: list[Reference] = []  # without the gaps of a reference file
+    best_reference: Optional[int] = None  # index of the reference that decided the verdict
+    lost_at: Optional[LostAt] = None
+    worst_tokens: list[int] = []  # model errors: the deciding reference's costliest tokens
+    turning_lenpen: Optional[float] = None  # the nearest length penalty that turns the verdict
+    deeper: Optional[Deeper] = None
+    statistics: Statistics = {}  # of `hypothesis` against the references
+    nbest: dict[int, list[Candidate]] = {}  # by beam size; a sweep has several
+    check_gap: Optional[float] = None  # self-check: distance of our score from the search's

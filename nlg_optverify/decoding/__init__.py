@@ -1,0 +1,1 @@
+"""The objective, and the searches under it. Needs torch and nothing else."""

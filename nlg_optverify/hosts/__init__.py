@@ -1,0 +1,1 @@
+"""All knowledge of the insides of fairseq and transformers."""

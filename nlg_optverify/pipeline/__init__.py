@@ -1,0 +1,1 @@
+"""The one path from a batch to records that every interface uses."""

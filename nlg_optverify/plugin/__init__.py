@@ -1,0 +1,1 @@
+"""The fairseq plugin: flags, and the hooks into `fairseq-generate`."""

@@ -1,0 +1,1 @@
+"""Stored runs, and the formats in which people read them. No torch."""
