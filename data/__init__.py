@@ -1,0 +1,1 @@
+"""The demo's sentences, installed as the package `nlg_optverify.data`."""

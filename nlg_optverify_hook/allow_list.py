@@ -1,0 +1,113 @@
+"""What fairseq's checkpoints hold besides tensors, from release 0.6 on.
+
+A pickle may call anything listed here with arguments of its choice, so each entry has to be harmless under any
+arguments. Where the real thing is not, its name leads to a stand-in.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import pathlib
+import threading
+import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pickle import UnpicklingError
+from typing import Any
+
+import omegaconf
+from fairseq.data import Dictionary
+from fairseq.dataclass import FairseqDataclass
+from fairseq.distributed import utils as distributed_utils
+from fairseq.logging import meters
+from torch import serialization
+
+from nlg_optverify_hook.numpy_stand_ins import NUMPY_STAND_INS
+
+METERS = [meters.AverageMeter, meters.StopwatchMeter, meters.TimeMeter]
+OMEGACONF_CLASSES = [
+    omegaconf.DictConfig,
+    omegaconf.ListConfig,
+    omegaconf.base.ContainerMetadata,
+    omegaconf.base.Metadata,
+    omegaconf.nodes.AnyNode,
+    omegaconf.nodes.BooleanNode,
+    omegaconf.nodes.EnumNode,
+    omegaconf.nodes.FloatNode,
+    omegaconf.nodes.IntegerNode,
+    omegaconf.nodes.StringNode,
+]
+# omegaconf stores the declared type of each value.
+DECLARED_TYPES = [bool, dict, float, int, list, str, tuple]
+GENERIC_TYPES = {f"typing.{name}": getattr(typing, name) for name in ("Dict", "List", "Optional", "Tuple", "Union")}
+
+_torch_allow_list_lock = threading.RLock()
+
+
+def _subscript_type(generic: Any, parameters: Any) -> Any:
+    """Stands in for `operator.getitem`, which is how `List[int]` is pickled."""
+    if not any(generic is known for known in GENERIC_TYPES.values()):
+        raise UnpicklingError("GLOBAL _operator.getitem is allowed only on the generics of typing")
+    # Text would become a forward reference, which is an expression waiting to be evaluated.
+    if any(isinstance(each, str) for each in (parameters if isinstance(parameters, tuple) else [parameters])):
+        raise UnpicklingError("GLOBAL _operator.getitem is not allowed to make a forward reference")
+    return generic[parameters]
+
+
+def _none_type(value: None) -> type:
+    """Stands in for `type`, since `type(None)` is how the None of `Optional[int]` is pickled."""
+    if value is not None:
+        raise UnpicklingError("GLOBAL builtins.type is allowed only on None")
+    return type(None)
+
+
+def _config_classes(base: type = FairseqDataclass) -> Iterator[type]:
+    for subclass in base.__subclasses__():
+        if subclass.__module__.startswith("fairseq."):
+            yield subclass
+            yield from _config_classes(subclass)
+
+
+def _pickled_name(entry: Any) -> str:
+    return str(entry[1]) if isinstance(entry, tuple) else f"{entry.__module__}.{entry.__qualname__}"
+
+
+def allowed_globals() -> dict[str, Any]:
+    classes = [argparse.Namespace, collections.defaultdict, Dictionary, distributed_utils._TensorPlaceholder]
+    classes += [*METERS, *OMEGACONF_CLASSES, *DECLARED_TYPES, *_config_classes()]
+    return {
+        **{_pickled_name(each): each for each in classes},
+        **{f"fairseq.meters.{meter.__name__}": meter for meter in METERS},
+        **GENERIC_TYPES,
+        **NUMPY_STAND_INS,
+        "typing.Any": Any,
+        "_operator.getitem": _subscript_type,
+        "builtins.type": _none_type,
+        # A pure path has no method that touches the disk.
+        **{
+            f"{module}.{name}": pathlib.PurePosixPath
+            for module in ("pathlib", "pathlib._local")
+            for name in ("PosixPath", "PurePosixPath")
+        },
+    }
+
+
+@contextmanager
+def checkpoint_contents_allowed() -> Iterator[None]:
+    """torch's own `safe_globals` would, on leaving, also remove entries that the user had added."""
+    ours = allowed_globals()
+    with _torch_allow_list_lock:
+        users = serialization.get_safe_globals()
+        # The numpy stand-ins work only with each other, so ours win a clash of names.
+        _set_allow_list([entry for entry in users if _pickled_name(entry) not in ours])
+        serialization.add_safe_globals([(value, name) for name, value in ours.items()])
+        try:
+            yield
+        finally:
+            _set_allow_list(users)
+
+
+def _set_allow_list(entries: list[Any]) -> None:
+    serialization.clear_safe_globals()
+    serialization.add_safe_globals(entries)
