@@ -16,10 +16,18 @@ class RepairingFinder:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
         if name.partition(".")[0] not in WATCHED_PACKAGES:
+            self._stay_ahead_of_pytest()
             return None
         from nlg_optverify_hook.loader import find_with_repairs
 
         return find_with_repairs(name, path, target)
+
+    def _stay_ahead_of_pytest(self) -> None:
+        """hydra ships a pytest plugin, so pytest's own finder would import it unrepaired and fail to start."""
+        finders: list[object] = sys.meta_path  # type: ignore[assignment]
+        if type(finders[0]).__name__ == "AssertionRewritingHook" and self in finders:
+            position = finders.index(self)
+            finders[: position + 1] = [self, *finders[:position]]
 
 
 def install() -> None:

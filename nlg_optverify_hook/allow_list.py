@@ -39,7 +39,7 @@ OMEGACONF_CLASSES = [
     omegaconf.nodes.StringNode,
 ]
 # omegaconf stores the declared type of each value.
-DECLARED_TYPES = [bool, dict, float, int, list, str, tuple]
+DECLARED_TYPES = [bool, bytes, dict, float, int, list, str, tuple]
 GENERIC_TYPES = {f"typing.{name}": getattr(typing, name) for name in ("Dict", "List", "Optional", "Tuple", "Union")}
 
 _torch_allow_list_lock = threading.RLock()
@@ -47,17 +47,21 @@ _torch_allow_list_lock = threading.RLock()
 
 def _subscript_type(generic: Any, parameters: Any) -> Any:
     """Stands in for `operator.getitem`, which is how `List[int]` is pickled."""
-    if not any(generic is known for known in GENERIC_TYPES.values()):
+    each_parameter = parameters if isinstance(parameters, tuple) else [parameters]
+    if not any(generic is known for known in GENERIC_TYPES.values()) or not all(map(_is_plain_type, each_parameter)):
         raise UnpicklingError("GLOBAL _operator.getitem is allowed only on the generics of typing")
-    # Text would become a forward reference, which is an expression waiting to be evaluated.
-    if any(isinstance(each, str) for each in (parameters if isinstance(parameters, tuple) else [parameters])):
-        raise UnpicklingError("GLOBAL _operator.getitem is not allowed to make a forward reference")
     return generic[parameters]
 
 
-def _none_type(value: None) -> type:
+def _is_plain_type(candidate: Any) -> bool:
+    """Text is not one: it would become a forward reference, an expression waiting to be evaluated."""
+    plain_types = [*DECLARED_TYPES, Any, type(None)]
+    return any(candidate is known for known in plain_types) or typing.get_origin(candidate) is not None
+
+
+def _none_type(*arguments: Any) -> type:
     """Stands in for `type`, since `type(None)` is how the None of `Optional[int]` is pickled."""
-    if value is not None:
+    if len(arguments) != 1 or arguments[0] is not None:
         raise UnpicklingError("GLOBAL builtins.type is allowed only on None")
     return type(None)
 
@@ -75,10 +79,13 @@ def _pickled_name(entry: Any) -> str:
 
 def allowed_globals() -> dict[str, Any]:
     classes = [argparse.Namespace, collections.defaultdict, Dictionary, distributed_utils._TensorPlaceholder]
-    classes += [*METERS, *OMEGACONF_CLASSES, *DECLARED_TYPES, *_config_classes()]
+    classes += [*METERS, *OMEGACONF_CLASSES, *DECLARED_TYPES]
     return {
         **{_pickled_name(each): each for each in classes},
         **{f"fairseq.meters.{meter.__name__}": meter for meter in METERS},
+        # A config names the dataclass that it came from. The real TransformerConfig would let a pickle set
+        # attributes of any object that it can name, since it passes `encoder_x = y` on as `encoder.x = y`.
+        **{_pickled_name(config_class): dict for config_class in _config_classes()},
         **GENERIC_TYPES,
         **NUMPY_STAND_INS,
         "typing.Any": Any,

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import re
-import sys
 from types import ModuleType
 from typing import Any
 
 import torch
 
+from nlg_optverify_hook.evaluated_settings import allow_only_literals
 from nlg_optverify_hook.overlay import overlay
-
-OPT_IN = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
-
-
-class RefusedCheckpointError(pickle.UnpicklingError):
-    """The message is one line that names the file, what was refused, and the way to opt in."""
+from nlg_optverify_hook.refusal import OPT_IN, refusal
 
 
 def load_through_allow_list(module: ModuleType) -> None:
@@ -26,37 +22,32 @@ def load_through_allow_list(module: ModuleType) -> None:
 
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     """`torch.load`, with fairseq's data classes allowed for this one call."""
+    if _is_trusted(kwargs.get("weights_only")):
+        return torch.load(file, *args, **kwargs)
+    # It imports fairseq, which is only half there when this file is imported.
     from nlg_optverify_hook.allow_list import checkpoint_contents_allowed
 
+    name = str(file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", "a broadcast object"))
     try:
         with checkpoint_contents_allowed():
-            return torch.load(file, *args, **kwargs)
+            contents = torch.load(file, *args, **kwargs)
     except pickle.UnpicklingError as error:
-        _print_without_traceback_if_uncaught()
-        raise RefusedCheckpointError(_explain(file, error)) from error
+        raise refusal(name, _explain(error)) from error
+    allow_only_literals(name)
+    return contents
 
 
-def _explain(file: Any, error: pickle.UnpicklingError) -> str:
-    name = file if isinstance(file, str) else getattr(file, "name", "a broadcast object")
+def _is_trusted(weights_only: bool | None) -> bool:
+    """Whether the user has opted in, or a fork of fairseq has done so for them."""
+    if weights_only is not None:
+        return not weights_only
+    return os.environ.get(OPT_IN, "").lower() in ("1", "y", "yes", "true")
+
+
+def _explain(error: pickle.UnpicklingError) -> str:
     # torch wraps the unpickler's own short message in several paragraphs of advice.
-    reason = str(error.__context__ or error).strip().splitlines()[0]
+    reason = str(error.__context__ or error).strip().partition("\n")[0]
     refused_global = re.search(r"GLOBAL (\S+)", reason)
     if refused_global:
-        problem = f"it refers to {refused_global[1]}, which is not on the allow-list and could run code"
-    else:
-        problem = f"it is not a checkpoint, or holds more than plain data ({reason})"
-    return f"refusing to load {name}: {problem}; if you trust the file, set {OPT_IN}"
-
-
-def _print_without_traceback_if_uncaught() -> None:
-    """fairseq's commands catch nothing, and SystemExit would slip past a library user's `except Exception`."""
-    previous_hook = sys.excepthook
-
-    def print_one_line(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if isinstance(error, RefusedCheckpointError):
-            print(f"error: {error}", file=sys.stderr)
-        else:
-            previous_hook(kind, error, traceback)
-
-    if getattr(previous_hook, "__module__", None) != __name__:
-        sys.excepthook = print_one_line
+        return f"it uses {refused_global[1]}, which could run code"
+    return f"it is not a checkpoint, or holds more than plain data ({reason})"

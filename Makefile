@@ -1,0 +1,37 @@
+# Every target builds .venv first. PYTHON picks its interpreter, as in `make test PYTHON=python3.12`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: demo test lint install clean
+
+demo: $(VENV)/.hf
+	$(BIN)/nlg-optverify demo
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(VENV)/.hf
+
+clean:
+	rm -rf .venv build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+
+# pip 24.1 and later reject the metadata of omegaconf 2.0, which fairseq pins.
+$(VENV)/.pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install "pip==24.0" wheel
+	touch $@
+
+$(VENV)/.hf: $(VENV)/.pip setup.cfg setup.py constraints.txt nlg_optverify_hook/start.pth
+	$(PIP_INSTALL) --editable ".[hf]"
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.hf
+	$(PIP_INSTALL) --editable ".[hf,dev]"
+	touch $@
