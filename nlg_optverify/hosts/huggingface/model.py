@@ -1,0 +1,86 @@
+"""An imported model, as fairseq builds it from a checkpoint."""
+
+from __future__ import annotations
+
+import zlib
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
+
+from nlg_optverify.errors import OptverifyError
+from nlg_optverify.hosts.huggingface import REGISTERED_NAME
+from nlg_optverify.hosts.huggingface.architecture import (
+    Architecture,
+    Framing,
+    architecture_from_json,
+    framing_from_json,
+    to_json,
+)
+from nlg_optverify.hosts.huggingface.bpe import HuggingFaceBpe
+from nlg_optverify.hosts.huggingface.decoder import Decoder
+from nlg_optverify.hosts.huggingface.encoder import Encoder
+
+CHECKPOINT_FORMAT = 1
+
+
+@register_model(REGISTERED_NAME)
+class ImportedModel(FairseqEncoderDecoderModel):
+    """Its tokeniser travels among the weights, as a tensor of bytes, which every checkpoint loader allows."""
+
+    def __init__(
+        self, architecture: Architecture, framing: Framing, source: Dictionary, target: Dictionary, packed_size: int
+    ) -> None:
+        super().__init__(Encoder(architecture, framing, source), Decoder(architecture, framing, target))
+        self.architecture = architecture
+        self.prompt = framing.prompt
+        self.identity = to_json(framing)
+        self._bpe: HuggingFaceBpe | None = None
+        self.register_buffer("packed_tokenizer", torch.empty(packed_size, dtype=torch.uint8))
+        if architecture.tied_source:
+            self.encoder.embedding.tokens = self.decoder.embedding.tokens
+        if architecture.tied_output:
+            self.decoder.output_projection.weight = self.decoder.embedding.tokens
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> ImportedModel:
+        if getattr(cfg, "format", None) != CHECKPOINT_FORMAT:
+            raise OptverifyError(f"a {REGISTERED_NAME} model must come from this version's nlg-optverify import-hf")
+        architecture = architecture_from_json(cfg.architecture)
+        source, target = task.source_dictionary, task.target_dictionary
+        if [dictionary_checksum(source), dictionary_checksum(target)] != list(cfg.dictionary_checksums):
+            raise OptverifyError(
+                "the data was binarised with other dictionaries than this imported model's: "
+                "give fairseq-preprocess the dict.*.txt beside model.pt as --srcdict and --tgtdict"
+            )
+        return cls(architecture, framing_from_json(cfg.framing), source, target, cfg.packed_size)
+
+    def checkpoint_config(self) -> dict[str, Any]:
+        """What ``build_model`` reads."""
+        return {
+            "_name": REGISTERED_NAME,
+            "format": CHECKPOINT_FORMAT,
+            "architecture": to_json(self.architecture),
+            "framing": self.identity,
+            "dictionary_checksums": [dictionary_checksum(side.dictionary) for side in (self.encoder, self.decoder)],
+            "packed_size": len(self.packed_tokenizer),
+        }
+
+    def text_bpe(self) -> HuggingFaceBpe:
+        if self._bpe is None:
+            self._bpe = HuggingFaceBpe(zlib.decompress(self.packed_tokenizer.cpu().numpy().tobytes()).decode())
+        return self._bpe
+
+
+@register_model_architecture(REGISTERED_NAME, REGISTERED_NAME)
+def imported_architecture(cfg: Any) -> None:
+    """There are no defaults to fill in: the checkpoint states every size."""
+
+
+def pack_tokenizer(definition: str) -> torch.Tensor:
+    return torch.frombuffer(bytearray(zlib.compress(definition.encode())), dtype=torch.uint8)
+
+
+def dictionary_checksum(dictionary: Dictionary) -> int:
+    return zlib.crc32("\n".join(dictionary.symbols).encode())
