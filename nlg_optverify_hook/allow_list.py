@@ -66,7 +66,7 @@ def _none_type(*arguments: Any) -> type:
     return type(None)
 
 
-def _config_classes(base: type = FairseqDataclass) -> Iterator[type]:
+def _config_classes(base: Any = FairseqDataclass) -> Iterator[type]:
     for subclass in base.__subclasses__():
         if subclass.__module__.startswith("fairseq."):
             yield subclass

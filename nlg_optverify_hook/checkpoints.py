@@ -24,13 +24,15 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     """`torch.load`, with fairseq's data classes allowed for this one call."""
     if _is_trusted(kwargs.get("weights_only")):
         return torch.load(file, *args, **kwargs)
-    # It imports fairseq, which is only half there when this file is imported.
+    # These need the whole of fairseq and a recent torch, which the top of this file cannot count on.
+    from nlg_optverify_hook import old_file_format
     from nlg_optverify_hook.allow_list import checkpoint_contents_allowed
 
     name = str(file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", "a broadcast object"))
     try:
         with checkpoint_contents_allowed():
-            contents = torch.load(file, *args, **kwargs)
+            is_old = old_file_format.is_in_old_format(file)
+            contents = old_file_format.load_to_cpu(file) if is_old else torch.load(file, *args, **kwargs)
     except pickle.UnpicklingError as error:
         raise refusal(name, _explain(error)) from error
     allow_only_literals(name)
@@ -46,7 +48,7 @@ def _is_trusted(weights_only: bool | None) -> bool:
 
 def _explain(error: pickle.UnpicklingError) -> str:
     # torch wraps the unpickler's own short message in several paragraphs of advice.
-    reason = str(error.__context__ or error).strip().partition("\n")[0]
+    reason = str(error.__context__ or error).strip().partition("\n")[0].partition(". ")[0]
     refused_global = re.search(r"GLOBAL (\S+)", reason)
     if refused_global:
         return f"it uses {refused_global[1]}, which could run code"

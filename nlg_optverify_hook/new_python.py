@@ -18,8 +18,9 @@ _get_field = dataclasses._get_field  # type: ignore[attr-defined]
 def _get_field_accepting_instances(cls: type, name: str, *args: Any) -> Any:
     default = getattr(cls, name, None)
     default_type: Any = type(default.default if isinstance(default, dataclasses.Field) else default)
+    is_unhashable_config = dataclasses.is_dataclass(default_type) and vars(default_type).get("__hash__", 0) is None
     is_watched = cls.__module__.partition(".")[0] in ("fairseq", "hydra")
-    if not (is_watched and dataclasses.is_dataclass(default_type) and vars(default_type).get("__hash__", 0) is None):
+    if not (is_watched and is_unhashable_config):
         return _get_field(cls, name, *args)
     default_type.__hash__ = object.__hash__
     try:

@@ -1,4 +1,4 @@
-"""Runs fairseq's own commands on toy data, each in a new interpreter, so that the start-up hook is what repairs them."""
+"""Runs fairseq's own commands on toy data, each in a new interpreter, so that the start-up hook repairs them."""
 
 import os
 import random

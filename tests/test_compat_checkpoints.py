@@ -87,6 +87,25 @@ def test_layout_of_release_0_9(trained, state, expected_output, tmp_path):
     assert hypotheses(generate(trained, path)) == expected_output
 
 
+def test_old_file_format_keeps_dtypes_and_views(state, tmp_path):
+    matrix = torch.arange(6.0).reshape(2, 3)
+    tensors = [matrix, matrix.T[1:], matrix.half(), matrix.long(), matrix.byte(), torch.empty(0)]
+    torch.save({**state, "extra": tensors}, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    loaded = checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "old.pt"))["extra"]
+    torch.testing.assert_close(loaded, tensors, rtol=0, atol=0)
+    assert loaded[1].data_ptr() == loaded[0][0, 1:].data_ptr()
+
+
+@needs_allow_list
+@pytest.mark.parametrize(("extra", "kept", "problem"), [(Call(os.getcwd), None, "getcwd"), (0, -1, "cut short")])
+def test_old_file_format_is_checked_too(extra, kept, problem, state, tmp_path):
+    path = tmp_path / "old.pt"
+    torch.save({**state, "extra": extra}, path, _use_new_zipfile_serialization=False)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(pickle.UnpicklingError, match=f"refusing to load .*{problem}"):
+        checkpoint_utils.load_checkpoint_to_cpu(str(path))
+
+
 def test_typed_omegaconf_containers(state, tmp_path):
     config = OmegaConf.create({"optimization": OmegaConf.structured(OptimizationConfig), "alias": "${sizes}"})
     config.sizes = [1, 2.5, "three", None]

@@ -22,7 +22,7 @@ FCONV = "--encoder-embed-dim 8 --decoder-embed-dim 8 --encoder-layers [(8,3)]*2 
 LSTM = "--encoder-embed-dim 8 --decoder-embed-dim 8 --decoder-out-embed-dim 8"
 TRANSLATION_SETUPS = {
     # name: (task options, training options)
-    "post-norm transformer": ("", f"--arch transformer {TINY_TRANSFORMER} --num-batch-buckets 2"),
+    "post-norm transformer": ("", f"--arch transformer {TINY_TRANSFORMER} --num-batch-buckets 2 --max-tokens 99"),
     "fconv": ("", f"--arch fconv {FCONV}"),
     "lstm": ("", f"--arch lstm {LSTM}"),
     "mbart": (
