@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from types import ModuleType
 
 from nlg_optverify_hook import new_python, torchscript
@@ -39,4 +39,7 @@ def repairs_during_import(module_name: str) -> AbstractContextManager[None]:
 def repair_after_import(module: ModuleType) -> None:
     if module.__name__ in AFTER_IMPORT:
         file_name, function_name = AFTER_IMPORT[module.__name__].split(".")
-        getattr(importlib.import_module(f"{__package__}.{file_name}"), function_name)(module)
+        repair = getattr(importlib.import_module(f"{__package__}.{file_name}"), function_name)
+        # A fork or an older release may lack the thing to be repaired, and must still import.
+        with suppress(AttributeError):
+            repair(module)

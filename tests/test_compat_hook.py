@@ -40,6 +40,13 @@ print(before == snapshot(), "nlg_optverify" in sys.modules, type(fairseq.utils._
     assert python("-c", script, cwd=tmp_path).stdout.split() == ["True", "False", "SourceFileLoader"]
 
 
+def test_fork_without_the_repaired_parts_still_imports(tmp_path):
+    (tmp_path / "fairseq").mkdir()
+    for name in ("__init__", "utils"):
+        (tmp_path / "fairseq" / f"{name}.py").write_text("NAME = 'fork'")
+    assert python("-c", "import fairseq.utils; print(fairseq.utils.NAME)", cwd=tmp_path).stdout == "fork\n"
+
+
 def test_configs_stay_unhashable():
     with pytest.raises(TypeError, match="unhashable"):
         hash(TransformerConfig().encoder)
