@@ -3,7 +3,7 @@
 Scores are logarithms in base 2, like fairseq's `H-` and `P-` lines.
 """
 
-from typing import Literal, Optional
+from typing import Literal, Optional, Union
 
 from msgspec import Struct
 
@@ -11,8 +11,9 @@ Verdict = Literal["skipped", "correct", "search", "constraint", "model"]
 VERDICTS: tuple[Verdict, ...] = ("search", "constraint", "model", "correct", "skipped")
 ERRORS: tuple[Verdict, ...] = ("search", "constraint", "model")
 
-# Metric name -> its sufficient statistics for one sentence, which add up over a corpus.
-Statistics = dict[str, list[float]]
+# A metric's sufficient statistics for one sentence, which add up over a corpus; and those by metric name.
+Counts = list[Union[int, float]]
+Statistics = dict[str, Counts]
 
 
 class Hypothesis(Struct):
@@ -56,6 +57,7 @@ class Deeper(Struct):
     expansions: int
     flags: list[str] = []  # pathologies of `hypothesis`
     statistics: Statistics = {}  # of `hypothesis`
+    correct: bool = False  # `hypothesis` equals a reference
     from_reference: bool = False  # `hypothesis` was not found but taken from the references
 
 
@@ -65,7 +67,7 @@ class Candidate(Struct, array_like=True):
     total: float  # the sum of its token scores
     length: int  # its tokens, counting the end token
     correct: bool  # it equals a reference
-    bleu: list[float]  # BLEU's statistics
+    bleu: Counts  # BLEU's statistics
 
 
 class Record(Struct):
@@ -89,3 +91,12 @@ class Record(Struct):
     statistics: Statistics = {}  # of `hypothesis` against the references
     nbest: dict[int, list[Candidate]] = {}  # by beam size; a sweep has several
     check_gap: Optional[float] = None  # self-check: distance of our score from the search's
+
+    @property
+    def is_error(self) -> bool:
+        return self.verdict in ERRORS and not self.accepted
+
+    @property
+    def reference(self) -> Optional[Reference]:
+        """The reference that decided the verdict."""
+        return None if self.best_reference is None else self.references[self.best_reference]

@@ -1,0 +1,3 @@
+from nlg_optverify.cli.main import main
+
+main()

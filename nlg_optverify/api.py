@@ -1,0 +1,98 @@
+"""The Python interface, which the `run` and `sweep` commands call too."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Union
+
+from nlg_optverify.errors import OptverifyError
+from nlg_optverify.options import RunOptions, SweepOptions, checked
+from nlg_optverify.pipeline.texts import Job, Texts
+from nlg_optverify.report.publish import require_writable
+from nlg_optverify.report.stored import Report
+from nlg_optverify.report.textfile import TextLines
+
+# A file's path, or its lines.
+Text = Union[str, "os.PathLike[str]", Iterable[str]]
+
+
+def verify(
+    model: str | os.PathLike[str],
+    sources: Text,
+    references: Text | Iterable[Text],
+    *,
+    hypotheses: Text | None = None,
+    **options: Any,
+) -> Report:
+    """Decode `sources`, and say for each whether the search or the model is at fault.
+
+    `sources` and `hypotheses` are each a path or a list of lines. `references` is one of those, or a list of
+    them as sacreBLEU takes it: one list or `Path` for each set of references, with "" for a gap.
+    `options` are those of `nlg-optverify run`, with underscores; `beams` or `lenpens` makes it a sweep.
+    Files are written only if `dir` is given. A mistake raises `OptverifyError`.
+    """
+    options = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in options.items()}
+    chosen = run_options(options, sweep="beams" in options or "lenpens" in options)
+    sets = _reference_sets(references)
+    texts = Texts(
+        _lines(sources, "sources"),
+        [_lines(lines, f"references[{index}]" if len(sets) > 1 else "references") for index, lines in enumerate(sets)],
+        None if hypotheses is None else _lines(hypotheses, "hypotheses"),
+    )
+    if chosen.dir is not None:
+        return run(Job(os.fspath(model), texts, chosen))
+    with TemporaryDirectory() as directory:
+        report = run(Job(os.fspath(model), texts, replace(chosen, dir=directory), formats=()))
+        report.records, report.directory = list(report.records), None
+        return report
+
+
+def run_options(values: dict[str, Any], *, sweep: bool) -> RunOptions:
+    options = checked(SweepOptions if sweep else RunOptions, values)
+    if isinstance(options, SweepOptions):
+        if not options.beams or not options.lenpens:
+            raise OptverifyError("a sweep needs at least one beam size and one length penalty")
+        # The records are those of one cell, the baseline: fairseq's default if the grid has it.
+        beam = options.beam if "beam" in values or options.beam in options.beams else options.beams[0]
+        lenpen = options.lenpen if "lenpen" in values or options.lenpen in options.lenpens else options.lenpens[0]
+        options = replace(options, beam=beam, lenpen=lenpen)
+    if options.shard_id is not None and options.shard_id >= options.shards:
+        raise OptverifyError(f"--shard-id {options.shard_id} needs --shards above it, not {options.shards}")
+    return options
+
+
+def run(job: Job) -> Report:
+    """Everything that can be refused is, before torch is imported."""
+    options = job.options
+    spread = options.shard_id is None and (options.shards > 1 or options.slurm is not None)
+    if spread and options.dir is None:
+        raise OptverifyError("--shards and --slurm need --dir, a folder that every job can reach")
+    if isinstance(options, SweepOptions) and job.texts.hypotheses is not None:
+        raise OptverifyError("a sweep runs its own searches, so it cannot take --hypotheses")
+    require_writable(Path(options.dir or "optverify"))
+
+    from nlg_optverify.plugin.registration import register
+
+    register()
+    if spread:
+        from nlg_optverify.pipeline.shards import run_sharded
+
+        return run_sharded(job)
+    from nlg_optverify.pipeline.text_run import run_job
+
+    return run_job(job)
+
+
+def _lines(text: Text, name: str) -> TextLines:
+    return TextLines.read(text) if isinstance(text, (str, os.PathLike)) else TextLines(text, name)
+
+
+def _reference_sets(references: Any) -> list[Text]:
+    if isinstance(references, (str, os.PathLike)):
+        return [references]
+    items = list(references)
+    return [items] if all(isinstance(item, str) for item in items) else items

@@ -1,0 +1,36 @@
+"""How figures are written, so that every format rounds alike."""
+
+from __future__ import annotations
+
+from nlg_optverify.attribution.settings import Settings
+from nlg_optverify.attribution.statistics import Change, Share
+
+
+def percent(fraction: float | None) -> str:
+    """Never rounds some to none, or most to all."""
+    if fraction is None:
+        return "n/a"
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= fraction < 1 else f"{100 * fraction:.1f}%"
+
+
+def share_interval(share: Share) -> str:
+    return "n/a" if share.share is None else f"{percent(share.low)} to {percent(share.high)}"
+
+
+def change_interval(change: Change) -> str:
+    return "n/a" if change.low is None else f"{change.low:+.2f} to {change.high:+.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def deeper_name(settings: Settings) -> str:
+    assert settings.deeper is not None
+    return "exact search" if settings.deeper.method == "exact" else f"a beam of {settings.deeper.beam}"
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())

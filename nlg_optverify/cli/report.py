@@ -1,0 +1,33 @@
+"""Print a stored run's summary, write it in other formats, or change which outputs it accepts."""
+
+import argparse
+
+import msgspec
+
+from nlg_optverify.attribution.acceptance import parse_acceptance
+from nlg_optverify.options import ReportOptions, add_options, checked, given
+from nlg_optverify.report.formats import FORMATS, parse_formats
+from nlg_optverify.report.publish import publish
+from nlg_optverify.report.stored import load
+from nlg_optverify.report.terminal import format_ending
+from nlg_optverify.report.textfile import TextLines
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="DIR", help="a run's folder, or its JSON file")
+    parser.add_argument("--format", help=f"write these beside the records: {','.join(FORMATS)}")
+    add_options(parser, ReportOptions)
+
+
+def run(args: argparse.Namespace) -> None:
+    options = checked(ReportOptions, given(args, ReportOptions))
+    formats = parse_formats(args.format) if args.format else []
+    report = load(args.path)
+    settings = msgspec.structs.replace(report.settings, metric=options.metric or report.settings.metric)
+    if options.accept or options.errors:
+        errors = None if options.errors is None else TextLines.read(options.errors)
+        acceptance = parse_acceptance(options.accept, errors, str(options.errors), settings.lines)
+        settings = msgspec.structs.replace(settings, acceptance=acceptance)
+    if report.directory and (formats or settings != report.settings):
+        report = publish(report.records, settings, report.directory, formats)
+    print(format_ending(report))

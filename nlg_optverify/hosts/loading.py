@@ -1,0 +1,213 @@
+"""A checkpoint, a released model folder or a Hugging Face name, ready to decode raw text."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils, tasks, utils
+from fairseq.models.bart import BARTModel
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+
+from nlg_optverify.errors import OptverifyError, describe
+from nlg_optverify.hosts.codec import Codec
+from nlg_optverify.hosts.generator import NGramBlocker
+from nlg_optverify.hosts.subwords import find_bpe, find_tokenizer
+from nlg_optverify.options import RunOptions
+
+# Task settings that name files of the machine that trained the model.
+_FILE_SETTINGS = ("fixed_dictionary", "lang_dict", "source_dict", "target_dict")
+
+
+@dataclass
+class Loaded:
+    task: Any
+    task_name: str
+    generator: Any
+    source_codec: Codec
+    target_codec: Codec
+    source_lang: str | None
+    target_lang: str | None
+    prepend_bos: bool
+
+
+@dataclass
+class _Parts:
+    task: Any
+    task_name: str
+    models: list[Any]
+    lm: Any
+    bpe: Any
+    languages: tuple[str | None, str | None]
+    prepend_bos: bool = False
+
+
+def explain_load_error(error: Exception, model: str, dictionaries: Sequence[object]) -> OptverifyError:
+    """Whatever stops fairseq before it decodes is the user's to mend, so it gets one line."""
+    if isinstance(error, OptverifyError):
+        return error
+    if isinstance(error, FileNotFoundError):
+        return OptverifyError(f"{error.filename} does not exist" if error.filename else str(error))
+    rows = re.search(r"size mismatch for \S*?(encoder|decoder)\.embed_tokens\.weight:.*?\[(\d+).*?\[(\d+)", str(error))
+    if rows:
+        return OptverifyError(
+            f"the dictionary {dictionaries[rows[1] == 'decoder']} does not fit {model}: "
+            f"it gives {int(rows[3]):,} symbols, and the {rows[1]} has {int(rows[2]):,}"
+        )
+    return OptverifyError(f"fairseq cannot start with {model}: {describe(error)}")
+
+
+@contextmanager
+def explaining_load_errors(model: str, dictionaries: Sequence[object] = ()) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise explain_load_error(error, model, dictionaries) from error
+
+
+def load_model(name: str, options: RunOptions) -> Loaded:
+    paths = _checkpoints(name)
+    parts = _load_checkpoints(paths, options) if paths else _load_hugging_face(name, options)
+    if options.fp16 and options.bf16:
+        raise OptverifyError("--fp16 and --bf16 exclude each other")
+    dtype = torch.float16 if options.fp16 else torch.bfloat16 if options.bf16 else torch.float32
+    device = "cuda" if torch.cuda.is_available() and not options.cpu else "cpu"
+    settings = Namespace(**asdict(options))
+    for model in filter(None, [*parts.models, parts.lm]):
+        model.to(device, dtype)
+        model.prepare_for_inference_(Namespace(generation=settings))
+    fusion = {"lm_model": parts.lm, "lm_weight": options.lm_weight}
+    generator = parts.task.build_generator(parts.models, settings, extra_gen_cls_kwargs=fusion)
+    if options.no_repeat_ngram_size:
+        generator.repeat_ngram_blocker = NGramBlocker(options.no_repeat_ngram_size)
+    source_lang, target_lang = parts.languages
+    source = Codec(
+        parts.task.source_dictionary, bpe=parts.bpe, tokenizer=find_tokenizer(options, parts.bpe, source_lang)
+    )
+    target = Codec(
+        parts.task.target_dictionary,
+        bpe=parts.bpe,
+        tokenizer=find_tokenizer(options, parts.bpe, target_lang),
+        eos=getattr(generator, "eos", None),
+        hidden=getattr(generator, "symbols_to_strip_from_output", ()),
+    )
+    prepend_bos = parts.prepend_bos if options.prepend_bos is None else options.prepend_bos
+    return Loaded(parts.task, parts.task_name, generator, source, target, source_lang, target_lang, prepend_bos)
+
+
+def _checkpoints(name: str) -> list[Path]:
+    """The fairseq checkpoints that `name` means; none if it is a Hugging Face model."""
+    path = Path(name)
+    if path.is_dir():
+        for pattern in ("model.pt", "checkpoint_best.pt", "model[0-9].pt", "*.pt"):
+            found = sorted(path.glob(pattern))
+            if len(found) == 1 or (found and pattern != "*.pt"):
+                return found
+        if (path / "config.json").exists():
+            return []
+        holds = f"holds {', '.join(file.name for file in found[:5])}; name one" if found else "holds no checkpoint"
+        raise OptverifyError(f"{name} {holds}")
+    paths = [path] if path.exists() else [Path(part) for part in name.split(os.pathsep)]
+    if not any(part.exists() or part.suffix == ".pt" for part in paths) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        return []
+    for part in paths:
+        if not part.is_file():
+            raise OptverifyError(f"{part} does not exist")
+    return paths
+
+
+def _load_hugging_face(name: str, options: RunOptions) -> _Parts:
+    from nlg_optverify.hosts.huggingface import load_pretrained
+
+    if options.lm_path:
+        raise OptverifyError("--lm-path needs a fairseq checkpoint as the model; make one with nlg-optverify import-hf")
+    languages = options.source_lang, options.target_lang
+    found = load_pretrained(name, prompt=options.prompt, source_lang=languages[0], target_lang=languages[1])
+    task = TranslationTask(TranslationConfig(), found.source_dictionary, found.target_dictionary)
+    return _Parts(task, "translation", [found.model], None, found.bpe, languages)
+
+
+def _load_checkpoints(paths: list[Path], options: RunOptions) -> _Parts:
+    folder, name = paths[0].parent, str(paths[0])
+    if options.prompt is not None:
+        raise OptverifyError(f"--prompt is for Hugging Face names, and {name} is a fairseq checkpoint")
+    with explaining_load_errors(name):
+        overrides = dict(ast.literal_eval(options.model_overrides))
+        if options.user_dir:
+            utils.import_user_module(Namespace(user_dir=options.user_dir))
+        state = checkpoint_utils.load_checkpoint_to_cpu(name, overrides)
+    saved = state["cfg"].task
+    task_name = str(getattr(saved, "_name", None) or saved.task)
+    if task_name not in tasks.TASK_REGISTRY:
+        raise OptverifyError(f"{name} was trained with the task {task_name}; give its folder with --user-dir")
+    languages = _languages(saved, options, name)
+    dictionaries = _dictionaries(folder, saved, languages, options)
+    with TemporaryDirectory() as data, explaining_load_errors(name, dictionaries):
+        _point_at(saved, Path(data), folder, languages, dictionaries)
+        task = tasks.setup_task(saved)
+        if getattr(task, "source_dictionary", None) is None:
+            raise OptverifyError(f"the task {task_name} does not read text; use fairseq-generate --optverify for it")
+        models = checkpoint_utils.load_model_ensemble([name], task=task, state=state)[0]
+        if paths[1:]:
+            models += checkpoint_utils.load_model_ensemble(list(map(str, paths[1:])), overrides, task=task)[0]
+        lm = _load_lm(options.lm_path, Path(data), dictionaries[1]) if options.lm_path else None
+    if hasattr(models[0], "text_bpe"):
+        return _Parts(task, task_name, models, lm, models[0].text_bpe(), languages)
+    numeric = Codec(task.target_dictionary).scheme == "gpt2"
+    # BART's own interface starts every sequence with <s>.
+    prepend_bos = bool(getattr(saved, "prepend_bos", False)) or (numeric and isinstance(models[0], BARTModel))
+    return _Parts(task, task_name, models, lm, find_bpe(folder, options, numeric), languages, prepend_bos)
+
+
+def _languages(saved: Any, options: RunOptions, name: str) -> tuple[str, str]:
+    source = options.source_lang or getattr(saved, "source_lang", None)
+    target = options.target_lang or getattr(saved, "target_lang", None)
+    if not source or not target:
+        raise OptverifyError(f"{name} does not name one language pair; give --source-lang and --target-lang")
+    return source, target
+
+
+def _dictionaries(folder: Path, saved: Any, languages: tuple[str, str], options: RunOptions) -> list[Path]:
+    found = []
+    for side, language, named in zip(("source", "target"), languages, (options.source_dict, options.target_dict)):
+        shared = getattr(saved, f"{side}_dict", None) or getattr(saved, "fixed_dictionary", None)
+        names = [f"dict.{language}.txt", Path(shared or "dict.txt").name]
+        choices = [Path(named)] if named else [place / file for place in (folder, folder / "bin") for file in names]
+        if not any(path.is_file() for path in choices):
+            raise OptverifyError(f"{choices[0]} does not exist; name the {side} dictionary with --{side}-dict")
+        found.append(next(path for path in choices if path.is_file()))
+    return found
+
+
+def _point_at(saved: Any, data: Path, folder: Path, languages: tuple[str, str], dictionaries: list[Path]) -> None:
+    """Make `data` look like the data-bin that the task was trained on, and point its settings there."""
+    files = {path.name: path for path in folder.glob("*.txt")}
+    files.update({f"dict.{language}.txt": path for language, path in zip(languages, dictionaries)})
+    for name, path in files.items():
+        (data / name).symlink_to(path.resolve())
+    changes: dict[str, Any] = {"data": str(data), "source_lang": languages[0], "target_lang": languages[1]}
+    local = {"fixed_dictionary": dictionaries[1], "source_dict": dictionaries[0], "target_dict": dictionaries[1]}
+    for setting in _FILE_SETTINGS:
+        if getattr(saved, setting, None):
+            beside = local.get(setting, folder / Path(getattr(saved, setting)).name)
+            changes[setting] = str(beside) if beside.exists() else getattr(saved, setting)
+    if getattr(saved, "eval_bleu", False):
+        changes["eval_bleu"] = False  # it would build a second generator, for training's validation
+    for setting, value in changes.items():
+        setattr(saved, setting, value)
+
+
+def _load_lm(path: str, data: Path, dictionary: Path) -> Any:
+    (data / "dict.txt").unlink(missing_ok=True)
+    (data / "dict.txt").symlink_to(dictionary.resolve())
+    with explaining_load_errors(path, [dictionary] * 2):
+        return checkpoint_utils.load_model_ensemble([path], arg_overrides={"data": str(data)})[0][0]

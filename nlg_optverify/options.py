@@ -1,0 +1,190 @@
+"""Every option, declared once for the plugin, the command line and Python."""
+
+import argparse
+import math
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any, Optional, TypeVar
+
+from nlg_optverify.errors import OptverifyError
+
+DEFAULT_BUDGET = 200_000
+MAX_BEAM = 5000
+MAX_REFERENCES = 1000
+
+Group = TypeVar("Group")
+
+
+def _option(default: Any, help: str, *, least: Optional[float] = None, **argument: Any) -> Any:
+    """`argument` is what argparse needs; `least` is the smallest value that makes sense."""
+    return field(default=default, metadata={"least": least, "argument": {"help": help, **argument}})
+
+
+def _switch(help: str) -> Any:
+    return _option(False, help, action="store_true")
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    return tuple(int(item) for item in text.split(","))
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(item) for item in text.split(","))
+
+
+_integers.__name__ = _numbers.__name__ = "comma-separated"  # argparse names a type in its errors
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """What can also be changed after decoding."""
+
+    accept: Optional[str] = _option(None, "accept outputs this close to a reference: chrf:90", metavar="METRIC:VALUE")
+    errors: Optional[str] = _option(None, "accept all but these ids (from 0, one on each line)", metavar="FILE")
+    metric: Optional[str] = _option(
+        None, "the metric to lead with (default: follows the task)", choices=("bleu", "chrf", "wer", "rouge")
+    )
+
+
+@dataclass(frozen=True)
+class SharedOptions(ReportOptions):
+    """The plugin spells these with the prefix `--optverify-`."""
+
+    dir: Optional[str] = _option(None, "where reports go (default: optverify/<hash of the signature>)", metavar="DIR")
+    sentencepiece_model: Optional[str] = _option(None, "the SentencePiece model that encodes raw text", metavar="FILE")
+    deeper: str = _option("auto", "look for better outputs: auto (the default), none, beam:N or exact", metavar="HOW")
+    sample: Optional[int] = _option(
+        None, "sentences for the deeper search (default: all, unless auto)", type=int, metavar="N", least=1
+    )
+    budget: int = _option(
+        DEFAULT_BUDGET,
+        f"most prefixes that exact search expands for one sentence (default: {DEFAULT_BUDGET})",
+        type=int,
+        metavar="N",
+        least=1,
+    )
+    decoder: Optional[str] = _option(None, "who runs the search under test", choices=("fairseq", "fast"))
+    bleu_tokenize: Optional[str] = _option(
+        None, "sacreBLEU's tokeniser (default: 13a; zh for Chinese, char for Japanese)", metavar="NAME"
+    )
+
+
+@dataclass(frozen=True)
+class PluginOptions(SharedOptions):
+    references: Optional[str] = _option(
+        None, "raw-text references, in place of the binarised one", metavar="FILE[,FILE...]"
+    )
+
+
+@dataclass(frozen=True)
+class RunOptions(SharedOptions):
+    """For raw text. Decoding options have fairseq's spelling and defaults."""
+
+    source_lang: Optional[str] = _option(None, "default: the checkpoint's", metavar="LANG")
+    target_lang: Optional[str] = _option(None, "default: the checkpoint's", metavar="LANG")
+    prompt: Optional[str] = _option(None, "what a Hugging Face model reads before each source", metavar="TEXT")
+    source_dict: Optional[str] = _option(None, "default: dict.<source lang>.txt beside the model", metavar="FILE")
+    target_dict: Optional[str] = _option(None, "default: dict.<target lang>.txt beside the model", metavar="FILE")
+    bpe: Optional[str] = _option(
+        None,
+        "default: follows the files beside the model",
+        choices=("sentencepiece", "subword_nmt", "fastbpe", "gpt2", "none"),
+    )
+    bpe_codes: Optional[str] = _option(None, "subword-nmt or fastBPE codes", metavar="FILE")
+    tokenizer: Optional[str] = _option(None, "default: moses with BPE codes, else none", choices=("moses", "none"))
+    prepend_bos: Optional[bool] = _option(
+        None,
+        "start sources and references with <s>, and force it (default: for BART with GPT-2 BPE)",
+        action=argparse.BooleanOptionalAction,
+    )
+    user_dir: Optional[str] = _option(None, "the folder of the checkpoint's own task or architecture", metavar="DIR")
+    model_overrides: str = _option("{}", "a Python dictionary of settings to change in the checkpoint", metavar="DICT")
+
+    beam: int = _option(5, "beam size (default: 5)", type=int, metavar="N", least=1)
+    lenpen: float = _option(1.0, "length penalty (default: 1)", type=float, metavar="X")
+    unnormalized: bool = _switch("compare plain sums of token scores")
+    temperature: float = _option(1.0, "default: 1", type=float, metavar="X", least=1e-6)
+    unkpen: float = _option(0.0, "penalty for the unknown-word token", type=float, metavar="X")
+    min_len: int = _option(1, "default: 1", type=int, metavar="N", least=0)
+    max_len_a: float = _option(
+        0.0, "outputs have at most A * source length + B tokens", type=float, metavar="A", least=0
+    )
+    max_len_b: int = _option(200, "default: 200", type=int, metavar="B", least=0)
+    match_source_len: bool = _switch("outputs are as long as their sources")
+    no_repeat_ngram_size: int = _option(0, "block repeated n-grams of this size", type=int, metavar="N", least=0)
+    prefix_size: int = _option(0, "force this many tokens of the first reference", type=int, metavar="N", least=0)
+    lm_path: Optional[str] = _option(None, "a language model to fuse", metavar="FILE")
+    lm_weight: float = _option(0.0, "its weight", type=float, metavar="X")
+    batch_size: Optional[int] = _option(None, "most sentences in a batch", type=int, metavar="N", least=1)
+    max_tokens: Optional[int] = _option(None, "most tokens in a batch", type=int, metavar="N", least=1)
+    cpu: bool = _switch("use the CPU even if there is a GPU")
+    fp16: bool = _switch("run the model in float16")
+    bf16: bool = _switch("run the model in bfloat16")
+    seed: int = _option(1, "draws the deeper search's sample (default: 1)", type=int, metavar="N")
+
+    hypotheses_format: Optional[str] = _option(
+        None, "how --hypotheses are written (default: pieces if they hold subword marks)", choices=("pieces", "text")
+    )
+    shards: int = _option(1, "spread the work over this many jobs", type=int, metavar="N", least=1)
+    shard_id: Optional[int] = _option(None, "run only this shard (from 0), here", type=int, metavar="K", least=0)
+    slurm: Optional[str] = _option(
+        None,
+        "run the shards as a Slurm array with these sbatch options, like 'partition=gpu time=240'",
+        metavar="OPTIONS",
+    )
+    quiet: bool = _switch("no progress bar")
+
+
+@dataclass(frozen=True)
+class SweepOptions(RunOptions):
+    beams: tuple[int, ...] = _option((1, 2, 5, 10), "default: 1,2,5,10", type=_integers, metavar="N,N,...", least=1)
+    lenpens: tuple[float, ...] = _option(
+        (0.0, 0.6, 0.8, 1.0, 1.2, 1.4, 2.0), "default: 0,0.6,0.8,1,1.2,1.4,2", type=_numbers, metavar="X,X,..."
+    )
+
+
+def flag_of(name: str, prefix: str = "") -> str:
+    return f"--{prefix}{name}".replace("_", "-")
+
+
+def add_options(parser: Any, group: type, prefix: str = "") -> None:
+    """An option that is not given stays out of the namespace, so that `given` can tell."""
+    for option in fields(group):
+        parser.add_argument(flag_of(option.name, prefix), default=argparse.SUPPRESS, **option.metadata["argument"])
+
+
+def given(args: argparse.Namespace, group: type, prefix: str = "") -> dict[str, Any]:
+    names = {option.name: prefix + option.name for option in fields(group)}
+    return {name: getattr(args, key) for name, key in names.items() if hasattr(args, key)}
+
+
+def checked(group: type[Group], values: dict[str, Any], prefix: str = "") -> Group:
+    """Refuse what cannot work, before anything is loaded."""
+    known = {option.name: option.metadata for option in fields(group)}  # type: ignore[arg-type]
+    for name, value in values.items():
+        if name not in known:
+            raise OptverifyError(f"there is no option {name!r}; there are {', '.join(known)}")
+        for item in value if isinstance(value, (tuple, list)) else [value]:
+            if item is not None:
+                _check_value(flag_of(name, prefix), item, known[name])
+    deeper = re.fullmatch(r"auto|none|exact|beam:([1-9]\d*)", values.get("deeper", "auto"))
+    if deeper is None:
+        raise OptverifyError(f"{flag_of('deeper', prefix)} takes auto, none, beam:N or exact, not {values['deeper']!r}")
+    require_beam_in_limit(max(int(deeper[1] or 1), values.get("beam", 1), *values.get("beams", ())))
+    return group(**values)
+
+
+def _check_value(flag: str, value: Any, rules: Any) -> None:
+    least, choices, kind = rules["least"], rules["argument"].get("choices"), rules["argument"].get("type")
+    if choices and value not in choices:
+        raise OptverifyError(f"{flag} takes one of {', '.join(choices)}, not {value!r}")
+    whole = kind in (int, _integers)
+    if kind and not (isinstance(value, int if whole else (int, float)) and math.isfinite(value)):
+        raise OptverifyError(f"{flag} takes a {'whole' if whole else 'finite'} number, not {value!r}")
+    if least is not None and value < least:
+        raise OptverifyError(f"{flag} must be at least {least}, not {value}")
+
+
+def require_beam_in_limit(beam: int) -> None:
+    if beam > MAX_BEAM:
+        raise OptverifyError(f"a beam of {beam:,} is over the limit of {MAX_BEAM:,}")

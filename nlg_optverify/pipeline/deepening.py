@@ -1,0 +1,99 @@
+"""The deeper search: which sentences get it, and what it finds for them."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from nlg_optverify.attribution.settings import DeeperSettings, Scoring
+from nlg_optverify.decoding.beam import beam_search
+from nlg_optverify.decoding.exact import Quest, exact_search
+from nlg_optverify.decoding.forced import Scored
+from nlg_optverify.decoding.objective import Limits, Objective
+from nlg_optverify.decoding.stepper import Ensemble
+from nlg_optverify.errors import OptverifyError
+from nlg_optverify.options import MAX_BEAM, SharedOptions
+from nlg_optverify.pipeline.recording import BITS
+from nlg_optverify.pipeline.workers import is_out_of_memory, release_memory
+
+AUTO_WIDENING = 4
+AUTO_MIN_BEAM = 20
+
+
+class Known(NamedTuple):
+    sentence: int
+    output: Scored
+    reference: Scored | None  # the one that made it a search error
+
+
+class Finding(NamedTuple):
+    tokens: list[int] | None  # an output that seems better, until the stock model confirms it
+    score: float
+    expansions: int
+    proved_to_length: int | None = None
+    exact: bool = False
+    from_reference: bool = False
+
+
+def plan_deeper(
+    options: SharedOptions, objective: Objective, beam: int, lines: int, seed: int
+) -> DeeperSettings | None:
+    if options.deeper == "none":
+        return None
+    if options.deeper == "auto":
+        sample = options.sample or max(5, min(lines // 10, 100))
+        wider = min(max(AUTO_WIDENING * beam, AUTO_MIN_BEAM), MAX_BEAM)
+        return DeeperSettings("beam", min(sample, lines), seed, beam=wider)
+    sample = min(options.sample or lines, lines)
+    if options.deeper != "exact":
+        return DeeperSettings("beam", sample, seed, beam=int(options.deeper.partition(":")[2]))
+    if objective.scores_can_rise:
+        flag = "--unkpen" if objective.unkpen < 0 else "--lm-weight"
+        raise OptverifyError(f"exact search needs scores that never rise, and a negative {flag} lets them; use beam:N")
+    return DeeperSettings("exact", sample, seed, budget=options.budget)
+
+
+def sampled_ids(deeper: DeeperSettings | None, lines: int) -> Container[int]:
+    if deeper is None or deeper.sample == lines:
+        return range(lines if deeper else 0)
+    return frozenset(random.Random(deeper.seed).sample(range(lines), deeper.sample))
+
+
+def search_deeper(
+    model: Ensemble, limits: Limits, known: Sequence[Known], deeper: DeeperSettings, scoring: Scoring, rows: int
+) -> list[Finding]:
+    """`rows` is the most hypotheses that a wider beam holds at once."""
+    bars = [own.output.score + scoring.slack(len(own.output.tokens)) / BITS for own in known]
+    if deeper.beam is None:
+        return _search_exactly(model, limits, known, bars, deeper.budget or 1)
+    searched = beam_search(model, limits, [own.sentence for own in known], deeper.beam, most_rows=rows)
+    return [
+        Finding(nbest[0].tokens, nbest[0].score, spent) if nbest and nbest[0].score > bar else Finding(None, bar, spent)
+        for (nbest, spent), bar in zip(searched, bars)
+    ]
+
+
+def _search_exactly(
+    model: Ensemble, limits: Limits, known: Sequence[Known], bars: list[float], budget: int
+) -> list[Finding]:
+    quests = [
+        Quest(own.sentence, own.reference.score if own.reference else bar, len((own.reference or own.output).tokens))
+        for own, bar in zip(known, bars)
+    ]
+    while True:
+        try:
+            exact_search(model, limits, quests, budget)
+            break
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error) or model.branching_rows == 1:
+                raise
+        model.branching_rows //= 2  # what the quests have found and proved still holds
+        release_memory()
+    findings = []
+    for quest, own in zip(quests, known):
+        borrowed = own.reference is not None and quest.found in (None, own.reference.tokens)
+        tokens = own.reference.tokens if own.reference and borrowed else quest.found
+        exact = quest.proved_to_length > limits.max_len
+        findings.append(Finding(tokens, quest.bar, quest.expansions, quest.proved_to_length, exact, borrowed))
+    return findings

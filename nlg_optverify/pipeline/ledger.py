@@ -1,0 +1,43 @@
+"""Where the records of a run go while it lasts, and how it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nlg_optverify.attribution.records import Record
+from nlg_optverify.attribution.settings import Settings
+from nlg_optverify.errors import SelfCheckError
+from nlg_optverify.hosts.codec import Codec
+from nlg_optverify.pipeline.selfcheck import FrameCheck
+from nlg_optverify.report.formats import DEFAULT_FORMATS
+from nlg_optverify.report.journal import Journal
+from nlg_optverify.report.publish import publish
+from nlg_optverify.report.stored import Report
+
+DEFAULT_PARENT = Path("optverify")
+
+
+class Ledger:
+    def __init__(self, directory: str | None, settings: Settings, codec: Codec) -> None:
+        self.directory = Path(directory) if directory else DEFAULT_PARENT / settings.short_signature
+        self._settings = settings
+        self.journal = Journal(self.directory, settings)
+        self._frames = FrameCheck(codec)
+        for record in self.journal:
+            self._frames.add(record)
+
+    def add(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self._frames.add(record)
+        self.journal.append(records)
+
+    def publish(self, formats: Sequence[str] = DEFAULT_FORMATS) -> Report:
+        self._frames.require_agreement()
+        report = publish(self.journal, self._settings, self.directory, formats)
+        self.journal.close(keep=False)
+        return report
+
+    def close(self, error: BaseException | None) -> None:
+        """Unfinished work stays for the next attempt, unless it cannot be trusted."""
+        self.journal.close(keep=not isinstance(error, SelfCheckError))

@@ -1,0 +1,233 @@
+"""The one path from a batch to its records: search, score the references, look deeper, check."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+
+from nlg_optverify.attribution.records import Deeper, Record
+from nlg_optverify.attribution.settings import Settings
+from nlg_optverify.decoding.beam import beam_search
+from nlg_optverify.decoding.forced import Scored, force
+from nlg_optverify.decoding.observer import Loss, ReferenceTracker
+from nlg_optverify.decoding.stepper import Ensemble
+from nlg_optverify.hosts.codec import Codec
+from nlg_optverify.hosts.generator import Batch
+from nlg_optverify.hosts.host import Host
+from nlg_optverify.pipeline import selfcheck
+from nlg_optverify.pipeline.deepening import Finding, Known, sampled_ids, search_deeper
+from nlg_optverify.pipeline.lines import Line
+from nlg_optverify.pipeline.recording import BITS, LineRecorder, skipped_record
+from nlg_optverify.pipeline.workers import shrinking
+
+MOST_ROWS = 640  # hypotheses in one of our beam searches; more would only leave the cache
+
+
+class Searched(NamedTuple):
+    """What the search under test did with one sentence."""
+
+    nbests: dict[int, list[Scored]]  # by beam size
+    losses: dict[int, Loss]  # by the position of a reference
+
+
+class Outcome(NamedTuple):
+    line: Line
+    searched: Searched
+    record: Record | None  # None if an earlier attempt has stored it
+
+
+@dataclass
+class Work:
+    batch: Batch
+    lines: list[Line]  # one for each row
+    is_first: bool = False
+    searched: list[Searched] | None = None  # when fairseq has run the search already
+    stored: Mapping[int, list[str]] = field(default_factory=dict)  # by id, the outputs that have a record
+
+
+@dataclass
+class _Case:
+    """A sentence on its way to a record."""
+
+    row: int
+    searched: Searched
+    references: list[Scored | None]
+    recorder: LineRecorder
+    record: Record
+    finding: Finding | None = None
+
+
+class Verifier:
+    def __init__(self, host: Host, codec: Codec, settings: Settings) -> None:
+        self.host, self.codec, self.settings = host, codec, settings
+        self.sampled = sampled_ids(settings.deeper, settings.lines)
+
+    def tracker(self, lines: Sequence[Line]) -> ReferenceTracker:
+        return ReferenceTracker(
+            [line.scorable for line in lines], self.host.generator.beam_size, self.host.objective.eos
+        )
+
+    def verify(self, work: Work, rows: list[int] | None = None) -> list[Outcome]:
+        """One outcome for each of `rows`, or for all. Safe in several threads, within `Host.borrowed`."""
+
+        def verify_part(rows: list[int]) -> list[Outcome]:
+            part = replace(
+                work,
+                batch=work.batch.select(rows, self.host.models),
+                lines=[work.lines[row] for row in rows],
+                searched=work.searched and [work.searched[row] for row in rows],
+            )
+            return _BatchVerifier(self, part).outcomes()
+
+        with torch.no_grad():
+            return shrinking(verify_part, list(range(len(work.lines))) if rows is None else rows)
+
+
+class _BatchVerifier:
+    def __init__(self, verifier: Verifier, work: Work) -> None:
+        self._verifier, self._work = verifier, work
+        self._host, self._codec, self._settings = verifier.host, verifier.codec, verifier.settings
+        self._batch, self._lines = work.batch, work.lines
+
+    @cached_property
+    def _quickest(self) -> Ensemble:
+        return self._host.quickest(self._batch)
+
+    @cached_property
+    def _scorer(self) -> Ensemble:
+        """References are scored by the same arithmetic as the outputs were."""
+        return self._host.stock(self._batch) if self._settings.decoder == "fairseq" else self._quickest
+
+    def outcomes(self) -> list[Outcome]:
+        searched = self._work.searched or self._search()
+        records: dict[int, Record] = {}
+        open_rows = []
+        for row, line in enumerate(self._lines):
+            reason = line.skip or self._covered_by_prefix(row)
+            if reason:
+                records[row] = skipped_record(line, reason)
+            elif not self._is_stored(line, searched[row]):
+                open_rows.append(row)
+        cases = self._judge(open_rows, searched)
+        judged = [case for case in cases if case.record.hypothesis is not None]
+        self._look_deeper([case for case in judged if case.record.id in self._verifier.sampled])
+        self._check(judged)
+        records.update((case.row, case.record) for case in cases)
+        return [Outcome(line, searched[row], records.get(row)) for row, line in enumerate(self._lines)]
+
+    def _search(self) -> list[Searched]:
+        beam, rows = self._settings.search.beam, list(range(len(self._lines)))
+        if self._settings.decoder == "external":
+            given = [(row, line.given.tokens) for row, line in enumerate(self._lines) if line.given]
+            return [Searched({beam: [output]}, {}) for output in force(self._scorer, self._batch.limits, given)]
+        tracker = self._verifier.tracker(self._lines)
+        nbests = {}
+        for size in dict.fromkeys([beam, *self._settings.beams]):
+            watched = tracker if size == beam else None
+            if self._settings.decoder == "fairseq":
+                nbests[size] = self._host.search_with_fairseq(self._batch, size, watched)
+            else:
+                found = beam_search(self._quickest, self._batch.limits, rows, size, watched, most_rows=MOST_ROWS)
+                nbests[size] = [nbest for nbest, _ in found]
+        return [Searched({size: own[row] for size, own in nbests.items()}, tracker.losses[row]) for row in rows]
+
+    def _covered_by_prefix(self, row: int) -> str | None:
+        prefix = self._batch.limits.prefix
+        covered = prefix is not None and self._host.objective.eos in prefix[row].tolist()
+        return "prefix_covers_reference" if covered else None
+
+    def _is_stored(self, line: Line, searched: Searched) -> bool:
+        nbest = searched.nbests[self._settings.search.beam]
+        return (
+            line.id in self._work.stored
+            and bool(nbest)
+            and self._work.stored[line.id] == self._codec.pieces(nbest[0].tokens)
+        )
+
+    def _judge(self, rows: list[int], searched: list[Searched]) -> list[_Case]:
+        limits = self._batch.limits
+        sequences = [(row, tokens) for row in rows for tokens in self._lines[row].scorable if tokens]
+        scored = iter(force(self._scorer, limits, sequences) if sequences else ())
+        cases = []
+        for row in rows:
+            references = [next(scored) if tokens else None for tokens in self._lines[row].scorable]
+            recorder = LineRecorder(self._lines[row], self._codec, self._settings, limits.max_len)
+            record = recorder.record(searched[row].nbests, references, searched[row].losses)
+            cases.append(_Case(row, searched[row], references, recorder, record))
+        return cases
+
+    def _output(self, case: _Case) -> Scored:
+        return case.searched.nbests[self._settings.search.beam][0]
+
+    def _reference(self, case: _Case) -> Scored:
+        reference = case.references[case.record.best_reference or 0]
+        assert reference is not None
+        return reference
+
+    def _look_deeper(self, cases: list[_Case]) -> None:
+        if not cases or self._settings.deeper is None:
+            return
+        known = [
+            Known(case.row, self._output(case), self._reference(case) if case.record.verdict == "search" else None)
+            for case in cases
+        ]
+        # A stock model copies its source for every row, so it gets no more rows than the search under test had.
+        rows = MOST_ROWS if self._host.has_fast_step else min(MOST_ROWS, len(self._lines) * self._settings.search.beam)
+        findings = search_deeper(
+            self._quickest, self._batch.limits, known, self._settings.deeper, self._settings.scoring, rows
+        )
+        for case, finding in zip(cases, findings):
+            case.finding = finding
+            status = "optimal" if finding.exact else "undecided"
+            case.record.deeper = Deeper(status, finding.exact, None, finding.proved_to_length, finding.expansions)  # type: ignore[arg-type]
+
+    def _check(self, cases: list[_Case]) -> None:
+        """Score again, with the stock model, a sample of outputs and all that a claim of a search error rests on."""
+        for case in cases:
+            selfcheck.require_masks_known(case.record)
+        due = [
+            case
+            for index, case in enumerate(cases)
+            if selfcheck.is_due(
+                case.record, self._settings.lines, self._work.is_first and index < selfcheck.FIRST_BATCH
+            )
+            or (case.finding and case.finding.tokens)
+        ]
+        if not due:
+            return
+        part = self._batch.select([case.row for case in due], self._host.models)
+        groups = [self._claims(case) for case in due]
+        sequences = [(row, tokens) for row, claims in enumerate(groups) for tokens, _ in claims.values()]
+        scored = iter(force(self._host.stock(part), part.limits, sequences))
+        for case, claims in zip(due, groups):
+            stock = {what: next(scored) for what in claims}
+            scoring, line_id = self._settings.scoring, case.record.id
+            gaps = [selfcheck.compare(line_id, what, claims[what][1], stock[what], scoring) for what in claims]
+            case.record.check_gap = gaps[0]
+            if self._settings.decoder != "external":
+                selfcheck.require_allowed(line_id, stock["the output"])
+            if "the better output" in stock:
+                selfcheck.require_allowed(line_id, stock["the better output"])
+                self._confirm(case, stock["the better output"])
+
+    def _claims(self, case: _Case) -> dict[str, tuple[list[int], float]]:
+        output, reference, finding = self._output(case), self._reference(case), case.finding
+        claims = {"the output": (output.tokens, output.score)}
+        if self._settings.decoder != "fairseq":
+            claims["the reference"] = reference.tokens, reference.score
+        if finding and finding.tokens:
+            claims["the better output"] = finding.tokens, finding.score
+        return claims
+
+    def _confirm(self, case: _Case, better: Scored) -> None:
+        """`beaten` needs more than a tie, by the stock model's score."""
+        output, deeper = self._output(case), case.record.deeper
+        assert deeper is not None and case.finding is not None
+        slack = self._settings.scoring.slack(len(output.tokens), len(better.tokens))
+        if (better.score - output.score) * BITS > slack:
+            deeper.status, deeper.from_reference = "beaten", case.finding.from_reference
+            case.recorder.add_better(case.record, deeper, better)

@@ -1,0 +1,178 @@
+"""Our part of a `fairseq-generate` run, from the moment that its generator exists."""
+
+from __future__ import annotations
+
+import logging
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from nlg_optverify.attribution.settings import Settings
+from nlg_optverify.errors import OptverifyError, describe
+from nlg_optverify.hosts.codec import Codec
+from nlg_optverify.hosts.dataset import examples_of
+from nlg_optverify.hosts.generator import Batch, from_fairseq, read_batch, search_with_fairseq, to_fairseq
+from nlg_optverify.hosts.host import Host
+from nlg_optverify.hosts.subwords import load_sentencepiece
+from nlg_optverify.options import PluginOptions
+from nlg_optverify.pipeline.describing import batching_of, choose_decoder, describe_run
+from nlg_optverify.pipeline.ledger import Ledger
+from nlg_optverify.pipeline.lines import Line
+from nlg_optverify.pipeline.recording import skipped_record
+from nlg_optverify.pipeline.verifier import Outcome, Searched, Verifier, Work
+from nlg_optverify.pipeline.workers import Workers
+from nlg_optverify.plugin.testset import TestSet
+from nlg_optverify.report.stored import Report
+from nlg_optverify.report.textfile import TextLines
+
+logger = logging.getLogger("nlg_optverify")
+
+
+class Attachment:
+    def __init__(
+        self,
+        task: Any,
+        generator: Any,
+        cfg: Any,
+        args: Namespace,
+        options: PluginOptions,
+        references: Sequence[TextLines],
+    ) -> None:
+        self._host = host = Host(generator)
+        source_codec, self._codec = _codecs(task, host, cfg, options)
+        self._test_set = TestSet(task, cfg, host, (source_codec, self._codec), references)
+        self._settings = settings = self._describe(task, cfg, args, options)
+        self._verifier = Verifier(host, self._codec, settings)
+        self._ledger = Ledger(options.dir or cfg.common_eval.results_path, settings, self._codec)
+        exact = settings.deeper is not None and settings.deeper.method == "exact" and host.obstacle is None
+        self._workers = Workers((settings.decoder == "fast" or exact) and not host.is_large, host.stop)
+        self._failure: OptverifyError | None = None
+        self._is_first = True
+        self._stock_generate = generator.generate
+        generator.generate = self._generate  # the one place that sees the real prefix and start token
+
+    def _describe(self, task: Any, cfg: Any, args: Namespace, options: PluginOptions) -> Settings:
+        host, test_set, data, ranks = self._host, self._test_set, cfg.dataset, cfg.distributed_training
+        # A speech encoder lets padding leak into its output, so there the batches always matter.
+        batching = batching_of(
+            host, data.batch_size, data.max_tokens, data.required_batch_size_multiple, always=test_set.is_speech
+        )
+        files = test_set.files
+        return describe_run(
+            host,
+            self._codec,
+            options,
+            lines=test_set.size,
+            seed=cfg.common.seed,
+            prefix_size=cfg.generation.prefix_size,
+            batching=batching,
+            is_speech=test_set.is_speech,
+            subset=data.gen_subset,
+            task=args.task,
+            model=cfg.common_eval.path,
+            model_hash=host.weights_hash(cfg.common_eval.model_overrides),
+            data_hash=test_set.hash,
+            source_lang=getattr(task.cfg, "source_lang", None),
+            target_lang=getattr(task.cfg, "target_lang", None),
+            decoder=choose_decoder(host, options.decoder or "fairseq"),
+            references="raw" if files and not any(file.segmented for file in files) else "decoded",
+            reference_count=len(files) or 1,
+            shard=ranks.distributed_rank,
+            shards=ranks.distributed_world_size,
+            warnings=test_set.warnings + _flag_warnings(host, args),
+        )
+
+    def _generate(self, models: Any, sample: dict[str, Any], **arguments: Any) -> Any:
+        batch = read_batch(self._host.generator, sample, arguments)
+        if self._failure is None and self._settings.decoder == "fast":
+            outcomes = self._verify(batch, self._lines(sample), None)
+            if outcomes and all(outcome.searched.nbests[self._settings.search.beam] for outcome in outcomes):
+                return [to_fairseq(outcome.searched.nbests[self._settings.search.beam]) for outcome in outcomes]
+        if self._failure is not None or self._settings.decoder == "fast":
+            return self._stock_generate(models, sample, **arguments)
+        lines = self._lines(sample)
+        tracker = self._verifier.tracker(lines)
+        hypotheses = search_with_fairseq(self._host.generator, self._stock_generate, batch, tracker)
+        beam = self._settings.search.beam
+        self._verify(
+            batch, lines, [Searched({beam: from_fairseq(own)}, lost) for own, lost in zip(hypotheses, tracker.losses)]
+        )
+        return hypotheses
+
+    def _lines(self, sample: dict[str, Any]) -> list[Line]:
+        return [self._test_set.line(example) for example in examples_of(sample, self._codec.pad)]
+
+    def _verify(self, batch: Batch, lines: list[Line], searched: list[Searched] | None) -> list[Outcome]:
+        """Whatever goes wrong on our side waits until fairseq has written all of its own output."""
+        journal = self._ledger.journal
+        outputs = {line.id: journal[line.id].hypothesis for line in lines if line.id in journal}
+        stored = {line_id: output.tokens for line_id, output in outputs.items() if output}
+        work, self._is_first = Work(batch, lines, self._is_first, searched, stored), False
+        count = min(self._workers.count, len(lines))
+        parts = [list(range(first, len(lines), count)) for first in range(count)]
+        outcomes: dict[int, Outcome] = {}
+        try:
+            with self._host.borrowed():
+                for part in self._workers.map(lambda rows: self._verifier.verify(work, rows), parts):
+                    self._ledger.add([outcome.record for outcome in part if outcome.record])
+                    outcomes.update((outcome.line.id, outcome) for outcome in part)
+        except Exception as error:
+            self._workers.close()
+            self._failure = error if isinstance(error, OptverifyError) else _unexpected(error)
+            logger.warning("no verdicts: %s", self._failure)
+            return []
+        return [outcomes[line.id] for line in lines]
+
+    def finish(self) -> Report:
+        if self._failure is not None:
+            raise self._failure
+        journal, settings = self._ledger.journal, self._settings
+        if settings.shard == 0:
+            self._ledger.add(
+                [skipped_record(line) for line in self._test_set.dropped.values() if line.id not in journal]
+            )
+        if settings.shards == 1:
+            unseen = [line_id for line_id in range(settings.lines) if line_id not in journal]
+            if len(unseen) == settings.lines:
+                raise OptverifyError("the task never called its generator's generate, so there was no search to judge")
+            self._ledger.add([skipped_record(Line(line_id, "", [], "dropped")) for line_id in unseen])
+        return self._ledger.publish()
+
+    def close(self, error: BaseException | None) -> None:
+        self._workers.close()
+        self._ledger.close(self._failure or error)
+
+
+def _unexpected(error: Exception) -> OptverifyError:
+    failure = OptverifyError(f"cannot score with this model ({describe(error)}), so no verdicts are published")
+    failure.__cause__ = error
+    return failure
+
+
+def _codecs(task: Any, host: Host, cfg: Any, options: PluginOptions) -> tuple[Codec | None, Codec]:
+    bpe = task.build_bpe(cfg.bpe)
+    if bpe is None and options.sentencepiece_model:
+        bpe = load_sentencepiece(options.sentencepiece_model)
+    if bpe is None and hasattr(host.models[0], "text_bpe"):
+        bpe = host.models[0].text_bpe()
+    steps = {"bpe": bpe, "tokenizer": task.build_tokenizer(cfg.tokenizer), "post_process": cfg.common_eval.post_process}
+    generator = host.generator
+    target = Codec(task.target_dictionary, eos=generator.eos, hidden=generator.symbols_to_strip_from_output, **steps)
+    try:
+        dictionary = task.source_dictionary
+    except NotImplementedError:
+        dictionary = None
+    return None if dictionary is None else Codec(dictionary, **steps), target
+
+
+def _flag_warnings(host: Host, args: Namespace) -> list[str]:
+    warnings = {
+        "--no-repeat-ngram-size blocked nothing: fairseq needs its CUDA extension for that. "
+        "The verdicts judge the search that ran; nlg-optverify run does block.": args.no_repeat_ngram_size > 0
+        and not host.objective.no_repeat_ngram_size,
+        "--bpe sentencepiece with --post-process sentencepiece deletes the spaces in fairseq's own text and BLEU. "
+        "This report is not affected; drop one of the two.": args.bpe == args.post_process == "sentencepiece",
+        "The task ignores --lm-path, so no language model was fused.": bool(args.lm_path) and host.lm is None,
+        "--replace-unk changes only fairseq's text; this report keeps the unknown words.": args.replace_unk is not None,
+    }
+    return [warning for warning, applies in warnings.items() if applies]

@@ -1,0 +1,88 @@
+"""Surrounding one run of `fairseq-generate`: attach when it builds its generator, report when it is done."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from fairseq import tasks
+
+from nlg_optverify.errors import OptverifyError, exiting_on_error
+from nlg_optverify.hosts.generator import replacing
+from nlg_optverify.hosts.loading import explain_load_error
+from nlg_optverify.options import PluginOptions
+from nlg_optverify.plugin.attachment import Attachment
+from nlg_optverify.plugin.flags import PROGRAM
+from nlg_optverify.report.terminal import format_ending
+from nlg_optverify.report.textfile import TextLines
+
+
+class Session:
+    def __init__(self, options: PluginOptions, args: Namespace) -> None:
+        self._options, self._args = options, args
+        names = options.references or ""
+        paths = [names] if Path(names).is_file() else [name for name in names.split(",") if name]
+        self._references = [TextLines.read(path) for path in paths]
+        self._attachment: Attachment | None = None
+        self._task: Any = None
+
+    def surround(self, script: Any) -> None:
+        """For one call of the script's `_main`, which is all of its work."""
+        stock_main = getattr(script._main, "stock", script._main)
+
+        def main(cfg: Any, output_file: Any) -> Any:
+            script._main = stock_main
+            with exiting_on_error(PROGRAM):
+                return self._run(lambda: stock_main(cfg, output_file), cfg)
+
+        main.stock = stock_main  # type: ignore[attr-defined]
+        script._main = main
+
+    def _run(self, generate: Callable[[], Any], cfg: Any) -> Any:
+        try:
+            with ExitStack() as patches:
+                self._await_generator(patches, cfg)
+                scorer = generate()
+            if self._attachment is None:
+                raise OptverifyError("fairseq built no generator, so there was no search to judge")
+            report = self._attachment.finish()
+        except BaseException as error:
+            if self._attachment is not None:
+                self._attachment.close(error)
+            elif isinstance(error, Exception):
+                raise explain_load_error(error, self._args.path, self._dictionaries()) from error
+            raise
+        self._attachment.close(None)
+        sys.stdout.flush()
+        print(f"\n{format_ending(report)}", file=sys.stderr)
+        return scorer
+
+    def _dictionaries(self) -> tuple[str, str]:
+        settings, data = getattr(self._task, "cfg", None), getattr(self._args, "data", "")
+        source, target = (getattr(settings, f"{side}_lang", None) for side in ("source", "target"))
+        return (f"{data}/dict.{source}.txt", f"{data}/dict.{target}.txt") if source and target else (f"in {data}",) * 2
+
+    def _await_generator(self, patches: ExitStack, cfg: Any) -> None:
+        setup_task = tasks.setup_task
+
+        def watched_setup(*args: Any, **kwargs: Any) -> Any:
+            task = setup_task(*args, **kwargs)
+            if self._task is None:  # a second task is the language model's
+                self._task = task
+                patches.enter_context(replacing(task, "build_generator", self._attaching(task.build_generator, cfg)))
+            return task
+
+        patches.enter_context(replacing(tasks, "setup_task", watched_setup))
+
+    def _attaching(self, build: Callable[..., Any], cfg: Any) -> Callable[..., Any]:
+        def build_and_attach(*args: Any, **kwargs: Any) -> Any:
+            generator = build(*args, **kwargs)
+            if cfg.dataset.gen_subset in self._task.datasets:  # --eval-bleu builds another one earlier
+                self._attachment = Attachment(self._task, generator, cfg, self._args, self._options, self._references)
+            return generator
+
+        return build_and_attach

@@ -1,0 +1,57 @@
+"""Joining the shards of a run into the report that the unsharded run gives."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from nlg_optverify.attribution.records import Record
+from nlg_optverify.errors import OptverifyError
+from nlg_optverify.report.publish import publish
+from nlg_optverify.report.stored import SHARD_NAME, Report, open_run
+
+
+def find_shards(path: Path) -> list[Path]:
+    """The JSON file of each finished shard in a folder, or of the one that `path` names."""
+    named = [path.with_suffix(".json")] if path.is_file() else sorted(path.glob("optverify-*.json"))
+    found = [file for file in named if SHARD_NAME.search(file.name)]
+    if not found:
+        raise OptverifyError(f"{path} holds no finished shard (no optverify-*.shard*of*.json)")
+    return found
+
+
+def merge(paths: Sequence[Path], directory: Path) -> Report:
+    shards: dict[int, tuple[Path, Report]] = {}
+    first = open_run(paths[0]).settings
+    for path in paths:
+        report = open_run(path)
+        settings = report.settings
+        if settings.work_key != first.work_key:
+            difference = set(settings.signature.split("|")) - set(first.signature.split("|"))
+            cause = ", ".join(sorted(difference)) or "another subset, number of shards, decoder or deeper search"
+            raise OptverifyError(f"{path} is foreign: it is not from the same run as {paths[0]} ({cause})")
+        if settings.shard in shards:
+            raise OptverifyError(f"shard {settings.shard} is doubled: {shards[settings.shard][0]} and {path}")
+        shards[settings.shard] = path, report
+    missing = [str(shard) for shard in range(first.shards) if shard not in shards]
+    if missing:
+        raise OptverifyError(f"of shards 0 to {first.shards - 1}, missing or unfinished: {', '.join(missing)}")
+    whole = msgspec.structs.replace(shards[0][1].settings, shard=0, shards=1)
+    return publish(_in_order([report for _, report in shards.values()], whole.lines), whole, directory)
+
+
+def _in_order(shards: Sequence[Report], lines: int) -> Iterator[Record]:
+    advice = "the shards were batched differently; run them all with the same batch options"
+    expected = 0
+    for record in heapq.merge(*(shard.records for shard in shards), key=lambda record: record.id):
+        if record.id < expected:
+            raise OptverifyError(f"two shards hold id {record.id}: {advice}")
+        if record.id > expected:
+            break
+        yield record
+        expected += 1
+    if expected < lines:
+        raise OptverifyError(f"no shard holds id {expected}: {advice}")

@@ -1,0 +1,88 @@
+"""Users' text files, read once and then held on disk, so that memory does not grow with them."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import os
+import sys
+import tempfile
+import weakref
+import zlib
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from typing import IO, Any
+
+from nlg_optverify.errors import OptverifyError
+
+MAX_LINE_BYTES = 1_000_000
+
+
+class TextLines:
+    """Lines by number, with a digest that is the same however the file was saved."""
+
+    def __init__(self, lines: Iterable[str], name: str) -> None:
+        self.name = name
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        self._offsets = array("q", [0])
+        digest = hashlib.sha256()
+        for number, line in enumerate(lines, start=1):
+            if not isinstance(line, str):
+                raise OptverifyError(f"{name}, line {number}: expected text, found {type(line).__name__}")
+            content = line.removeprefix("\ufeff").rstrip("\r\n").encode(errors="replace") + b"\n"
+            if len(content) > MAX_LINE_BYTES:
+                raise OptverifyError(f"{name}, line {number}: over the limit of {MAX_LINE_BYTES:,} bytes for a line")
+            digest.update(content)
+            self._offsets.append(self._offsets[-1] + self._spool.write(content))
+        self._spool.flush()
+        self.digest = digest.hexdigest()
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> TextLines:
+        """A UTF-8 file, gzipped if its name ends in `.gz`; `-` is standard input."""
+        name = os.fspath(path)
+        try:
+            with _open(name) as stream:
+                name = "standard input" if name == "-" else name
+                return cls(_decoded_lines(stream, name), name)
+        except (OSError, EOFError, zlib.error) as error:
+            raise OptverifyError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> str:
+        start, end = self._offsets[index], self._offsets[index + 1]
+        return os.pread(self._spool.fileno(), end - start - 1, start).decode()
+
+    def __iter__(self) -> Iterator[str]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (list(self), self.name)
+
+    def require_length(self, count: int, other: str) -> None:
+        if len(self) != count:
+            raise OptverifyError(f"{self.name} has {len(self):,} lines but {other} has {count:,}; they must pair up")
+
+
+def _open(name: str) -> Any:
+    if name == "-":
+        return nullcontext(sys.stdin.buffer)
+    return gzip.open(name) if name.lower().endswith(".gz") else open(name, "rb")
+
+
+def _decoded_lines(stream: IO[bytes], name: str) -> Iterator[str]:
+    # Bytes, because text mode would end a line at a lone CR.
+    for number, raw in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 8), b""), start=1):
+        if number == 1 and not raw.endswith(b"\n") and b"\r" in raw.rstrip(b"\r"):
+            raise OptverifyError(f"{name} ends its lines with CR alone; save it with LF or CRLF")
+        try:
+            line = raw.decode(errors="strict" if len(raw) <= MAX_LINE_BYTES else "replace")
+        except UnicodeDecodeError:
+            line = "\0"
+        if "\0" in line:  # UTF-16 without a byte-order mark passes for UTF-8 with NULs
+            raise OptverifyError(f"{name}, line {number}: not UTF-8 text; save it as UTF-8, or name it .gz if gzipped")
+        yield line
