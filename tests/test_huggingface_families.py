@@ -146,8 +146,10 @@ def test_text_is_split_as_transformers_splits_it(imported):
     for text in SOURCES:
         assert imported.bpe.encode(text).split() == tokenizer.tokenize(text)
     if hasattr(tokenizer, "spm_target"):
-        assert imported.bpe.encode_target(GERMAN[1]).split() == tokenizer.spm_target.encode(GERMAN[1], out_type=str)
-        assert imported.bpe.encode_target(GERMAN[1]) != imported.bpe.encode(GERMAN[1])
+        assert imported.bpe.for_target().encode(GERMAN[1]).split() == tokenizer.spm_target.encode(
+            GERMAN[1], out_type=str
+        )
+        assert imported.bpe.for_target().encode(GERMAN[1]) != imported.bpe.encode(GERMAN[1])
 
 
 @pytest.mark.parametrize("control", ["</s>", "<s>", "<pad>", "<unk>", "<extra_id_0>", "__de__", "deu_Latn", ">>de<<"])

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import subprocess
 import sys
 import sysconfig
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from nlg_optverify.errors import OptverifyError
 from nlg_optverify.hosts.huggingface import REGISTERED_NAME
@@ -19,6 +21,8 @@ from nlg_optverify.report.textfile import TextLines
 MODEL = "google-t5/t5-small"
 SOURCE = "source.en"
 REFERENCES = ("reference1.de", "reference2.de")
+# The warning about BPE tokens is printed for every --bpe, and is untrue with --scoring sacrebleu.
+ROUTINE = re.compile(r"\| INFO \||If you are using BPE on the target side")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +40,26 @@ def run(args: argparse.Namespace) -> None:
     prepare_data(args.dir, model)
     command = generate_command(args.dir, model)
     print(f"$ {shlex.join(command)}\n", flush=True)
-    status = subprocess.run(command, check=False).returncode
+    log = args.dir / "fairseq.log"
+    status = run_quietly(command, log)
     if status:
-        raise OptverifyError(
-            f"fairseq-generate ended with status {status}; its log is {args.dir / 'generate-test.txt'}"
-        )
+        raise OptverifyError(f"fairseq-generate ended with status {status}; its log is {log}")
+
+
+def run_quietly(command: list[str], log: Path) -> int:
+    """Keep all of standard error in ``log``, and show what is not fairseq's routine: that would bury the summary."""
+    # torch warns about pinned memory whenever fairseq runs without a GPU.
+    environment = {"PYTHONWARNINGS": "ignore:'pin_memory'", **os.environ, "PYTHONIOENCODING": "utf-8"}
+    options: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
+    with (
+        log.open("w", **options) as kept,
+        subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, **options) as process,
+    ):
+        for line in process.stderr or ():
+            kept.write(line)
+            if not ROUTINE.search(line):
+                sys.stderr.write(line)
+    return process.returncode
 
 
 def prepare_model(directory: Path) -> ModelFolder:

@@ -19,7 +19,7 @@ def main() -> None:
     args = parser.parse_args()
     try:
         tokenizer = Tokenizer(read_definition(args.dir))
-        encode = tokenizer.encode if args.side == "source" else tokenizer.encode_target
+        encode = tokenizer.encode if args.side == "source" else tokenizer.for_target().encode
         sys.stdout.buffer.writelines(f"{encode(line)}\n".encode() for line in TextLines.read(args.file))
     except OptverifyError as error:
         sys.exit(f"error: {error}")

@@ -16,7 +16,7 @@ def write_data_bin(model: ModelFolder, sources: Iterable[str], targets: Iterable
     tokenizer = Tokenizer(read_definition(model.path))
     sides = {
         model.source_lang: map(tokenizer.encode, sources),
-        model.target_lang: map(tokenizer.encode_target, targets),
+        model.target_lang: map(tokenizer.for_target().encode, targets),
     }
     destination.mkdir(parents=True, exist_ok=True)
     for language, lines in sides.items():

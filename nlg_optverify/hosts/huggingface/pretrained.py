@@ -75,7 +75,7 @@ def _largest_difference(
     bpe, eos = model.text_bpe(), source.dictionary.eos()
     length = min(PROBE_TOKENS, *model.max_positions()) - 1
     sentence = [*_indices(bpe.encode(PROBE), source)[:length], eos]
-    output = _indices(bpe.encode_target(PROBE), target)[:length]
+    output = _indices(bpe.for_target().encode(PROBE), target)[:length]
     ours = model(torch.tensor([sentence]), None, torch.tensor([[eos, *output]]))[0][0]
 
     def model_ids(indices: list[int], vocabulary: Vocabulary) -> torch.Tensor:

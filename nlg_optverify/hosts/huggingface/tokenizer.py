@@ -8,6 +8,7 @@ that text may produce to its dictionary symbol, and either ``tokenizers``, a pip
 from __future__ import annotations
 
 import base64
+import copy
 import json
 import re
 from pathlib import Path
@@ -32,9 +33,11 @@ class Tokenizer:
         """Source text as dictionary symbols, separated by spaces."""
         return self._source.encode(text)
 
-    def encode_target(self, text: str) -> str:
-        """The same for a reference. Only Marian splits the two languages differently."""
-        return self._target.encode(text)
+    def for_target(self) -> Tokenizer:
+        """The tokeniser for references. Only Marian splits the two languages differently."""
+        other = copy.copy(self)
+        other._source = self._target
+        return other
 
     def decode(self, symbols: str) -> str:
         """One line of text, from either side. Control symbols and ``<unk>`` stay visible."""
