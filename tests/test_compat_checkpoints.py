@@ -224,7 +224,7 @@ rank = int(os.fork() == 0)
 torch.distributed.init_process_group("gloo", init_method="file://" + sys.argv[1], rank=rank, world_size=2)
 state = checkpoint_utils.load_checkpoint_to_cpu(sys.argv[2]) if rank == 0 else None
 state = distributed_utils.broadcast_object(state, 0, torch.distributed.group.WORLD, torch.device("cpu"))
-print(state["cfg"].model.encoder_embed_dim, len(state["model"]), flush=True)
+os.write(1, b"%d %d;" % (state["cfg"].model.encoder_embed_dim, len(state["model"])))  # one write cannot interleave
 torch.distributed.barrier()
 if rank == 0:
     os.wait()
@@ -234,4 +234,4 @@ os._exit(0)
 
 def test_checkpoint_is_broadcast_to_another_rank(trained, state, tmp_path):
     result = python("-c", BROADCAST, tmp_path / "rendezvous", trained / "checkpoints/checkpoint_last.pt")
-    assert result.stdout.count(f"16 {len(state['model'])}") == 2
+    assert result.stdout.count(f"16 {len(state['model'])};") == 2
