@@ -35,3 +35,31 @@ LOSS_CAUSES = {
     "stopped": "the search had enough finished hypotheses and stopped first",
     "barred": "the settings bar this token here",
 }
+
+# For each way in which a sentence is counted: the rule, and what that proves.
+STANDINGS = {
+    "search": (
+        "A reference that the search could have returned scores strictly higher than the output.",
+        "The search missed something that scores better. That does not mean that a perfect search returns the "
+        "reference.",
+    ),
+    "constraint": (
+        "Only references that the decoding settings exclude score higher than the output.",
+        "A flag shuts out something that scores better. That does not mean that lifting it returns the reference.",
+    ),
+    "model": (
+        "No reference scores higher than the output.",
+        "Outside ties, a perfect search would not return this tokenisation of the reference. That does not mean that "
+        "the search found the best-scoring output.",
+    ),
+    "unproved": (
+        "A reference scores higher than our tokenisation of an output that came as text.",
+        "That proves no search error: the decoder's own tokens may have scored higher.",
+    ),
+    "accepted": (
+        "The output was accepted as fine, by a metric threshold or by a list of errors.",
+        "It keeps its verdict but does not count as an error.",
+    ),
+    "correct": ("The output equals a reference and holds no unknown word.", "There is nothing to mend."),
+    "skipped": ("The line could not be judged.", "It is left out of the shares and the metrics."),
+}

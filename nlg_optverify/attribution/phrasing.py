@@ -34,3 +34,14 @@ def deeper_name(settings: Settings) -> str:
 
 def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def score_text(score: float, sign: str = "") -> str:
+    """Three decimals, or three digits of a value that would round to nothing."""
+    return f"{score:{sign}.3g}" if 0 < abs(score) < 0.01 else f"{score + 0.0:{sign}.3f}"
+
+
+def p_text(p_value: float | None) -> str:
+    if p_value is None:
+        return "n/a"
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

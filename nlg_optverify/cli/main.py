@@ -6,6 +6,7 @@ import argparse
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -16,7 +17,7 @@ from nlg_optverify.version import __version__
 
 PROGRAM = "nlg-optverify"
 # Each is a module here, with a docstring, `add_arguments(parser)` and `run(args)`.
-COMMANDS = ("demo", "run", "sweep", "import-hf", "report", "merge")
+COMMANDS = ("demo", "run", "sweep", "import-hf", "report", "show", "compare", "merge")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,4 +47,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _log_to_stderr() -> None:
     """Ours only: fairseq's own lines would bury the answer."""
     logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
+    warnings.filterwarnings("ignore", module=r"(fairseq|torch|hydra)\.")
     logging.getLogger("nlg_optverify").setLevel(logging.INFO)

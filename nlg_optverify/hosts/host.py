@@ -68,7 +68,9 @@ class Host:
     def summarises(self) -> bool:
         """A guess, which only chooses the metric to lead with: BART, or a prompt that asks for a summary."""
         model = self.models[0]
-        is_bart = isinstance(model, BARTModel) or getattr(model, "family", None) == "bart"
+        imported = getattr(model, "architecture", None) if hasattr(model, "text_bpe") else None
+        # Of the imported families, BART alone normalises its embeddings and then normalises after each block.
+        is_bart = isinstance(model, BARTModel) or bool(imported and imported.embedding_norm and not imported.pre_norm)
         return is_bart or (getattr(model, "prompt", None) or "").lower().startswith("summari")
 
     @property

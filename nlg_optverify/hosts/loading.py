@@ -21,7 +21,7 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from nlg_optverify.errors import OptverifyError, describe
 from nlg_optverify.hosts.codec import Codec
 from nlg_optverify.hosts.generator import NGramBlocker
-from nlg_optverify.hosts.subwords import find_bpe, find_tokenizer
+from nlg_optverify.hosts.subwords import find_bpe, find_tokenizer, target_side
 from nlg_optverify.options import RunOptions
 
 # Task settings that name files of the machine that trained the model.
@@ -95,7 +95,7 @@ def load_model(name: str, options: RunOptions) -> Loaded:
     )
     target = Codec(
         parts.task.target_dictionary,
-        bpe=parts.bpe,
+        bpe=target_side(parts.bpe),
         tokenizer=find_tokenizer(options, parts.bpe, target_lang),
         eos=getattr(generator, "eos", None),
         hidden=getattr(generator, "symbols_to_strip_from_output", ()),
@@ -149,7 +149,7 @@ def _load_checkpoints(paths: list[Path], options: RunOptions) -> _Parts:
     task_name = str(getattr(saved, "_name", None) or saved.task)
     if task_name not in tasks.TASK_REGISTRY:
         raise OptverifyError(f"{name} was trained with the task {task_name}; give its folder with --user-dir")
-    languages = _languages(saved, options, name)
+    languages = _languages(saved, options, paths[0])
     dictionaries = _dictionaries(folder, saved, languages, options)
     with TemporaryDirectory() as data, explaining_load_errors(name, dictionaries):
         _point_at(saved, Path(data), folder, languages, dictionaries)
@@ -168,12 +168,24 @@ def _load_checkpoints(paths: list[Path], options: RunOptions) -> _Parts:
     return _Parts(task, task_name, models, lm, find_bpe(folder, options, numeric), languages, prepend_bos)
 
 
-def _languages(saved: Any, options: RunOptions, name: str) -> tuple[str, str]:
+def _languages(saved: Any, options: RunOptions, path: Path) -> tuple[str, str]:
+    """A checkpoint trained without -s and -t names no languages; a data-bin beside it does."""
     source = options.source_lang or getattr(saved, "source_lang", None)
     target = options.target_lang or getattr(saved, "target_lang", None)
-    if not source or not target:
-        raise OptverifyError(f"{name} does not name one language pair; give --source-lang and --target-lang")
-    return source, target
+    if source and target:
+        return source, target
+    if not hasattr(saved, "lang_pairs") and not (source or target):
+        pairs = {file.name.split(".")[1] for place in _places(path.parent) for file in place.glob("*.*-*.*.idx")}
+        if len(pairs) == 1 and next(iter(pairs)).count("-") == 1:
+            source, _, target = pairs.pop().partition("-")
+            return source, target
+        if options.source_dict and options.target_dict:
+            return "source", "target"
+    raise OptverifyError(f"{path} does not name one language pair; give --source-lang and --target-lang")
+
+
+def _places(folder: Path) -> tuple[Path, ...]:
+    return folder, folder / "bin", folder / "data-bin"
 
 
 def _dictionaries(folder: Path, saved: Any, languages: tuple[str, str], options: RunOptions) -> list[Path]:
@@ -181,7 +193,7 @@ def _dictionaries(folder: Path, saved: Any, languages: tuple[str, str], options:
     for side, language, named in zip(("source", "target"), languages, (options.source_dict, options.target_dict)):
         shared = getattr(saved, f"{side}_dict", None) or getattr(saved, "fixed_dictionary", None)
         names = [f"dict.{language}.txt", Path(shared or "dict.txt").name]
-        choices = [Path(named)] if named else [place / file for place in (folder, folder / "bin") for file in names]
+        choices = [Path(named)] if named else [place / file for place in _places(folder) for file in names]
         if not any(path.is_file() for path in choices):
             raise OptverifyError(f"{choices[0]} does not exist; name the {side} dictionary with --{side}-dict")
         found.append(next(path for path in choices if path.is_file()))

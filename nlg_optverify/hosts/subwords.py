@@ -91,6 +91,11 @@ def _load_gpt2(folder: Path) -> Any:
         raise OptverifyError(f"put GPT-2's encoder.json and vocab.bpe in {folder}: {describe(error)}") from error
 
 
+def target_side(bpe: Any) -> Any:
+    """Marian splits its two languages with two models."""
+    return bpe.for_target() if hasattr(bpe, "for_target") else bpe
+
+
 def find_tokenizer(options: RunOptions, bpe: Any, language: str | None) -> Any:
     """fairseq's released models with BPE codes were all trained on Moses tokens."""
     if (options.tokenizer or ("moses" if isinstance(bpe, BpeCodes) else "none")) == "none":

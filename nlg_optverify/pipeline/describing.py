@@ -37,7 +37,7 @@ def batching_of(
     host: Host, batch_size: int | None, max_tokens: int | None, multiple: int, always: bool = False
 ) -> str | None:
     """The length limit follows a batch's longest source, so with --max-len-a the batches move verdicts."""
-    if not (always or host.generator.max_len_a):
+    if not (always or host.generator.max_len_a or host.generator.match_source_len):
         return None
     return f"sentences={batch_size or 'any'},tokens={max_tokens or 'any'},multiple={multiple}"
 

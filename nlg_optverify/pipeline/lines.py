@@ -76,7 +76,7 @@ class EncodedFile:
                 "give the model's SentencePiece model or BPE codes"
             )
         tokens = [token for text in sample for token in codec.encode(text[:2000], segmented=self.segmented)]
-        self.mostly_unknown = 2 * tokens.count(codec.unk) > len(tokens)
+        self.mostly_unknown = 2 * tokens.count(codec.unk) > sum(codec.has_words([token]) for token in tokens)
 
     def read(self, line_id: int, frame: Frame) -> tuple[str, list[int]]:
         """The text of a line, and its tokens in this frame."""

@@ -20,12 +20,16 @@ MAX_WORKERS = 4  # more would queue for the interpreter
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
 
 
+def available_threads() -> int:
+    return torch.get_num_threads()
+
+
 class Workers:
     """Small products scale badly over threads, so each batch gets its own share of the cores."""
 
     def __init__(self, parallel: bool, stop: Event) -> None:
         self._threads, self._stop = torch.get_num_threads(), stop
-        self.count = min(self._threads, MAX_WORKERS) if parallel else 1
+        self.count = min(available_threads(), MAX_WORKERS) if parallel else 1
         self._pool = None
         self._switch_interval = sys.getswitchinterval()
         if self.count > 1:
@@ -35,7 +39,7 @@ class Workers:
 
     def _start_thread(self) -> None:
         torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours
-        torch.set_num_threads(self._threads // self.count)
+        torch.set_num_threads(max(1, self._threads // self.count))
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Results come as they are ready. Only a few items are drawn ahead."""

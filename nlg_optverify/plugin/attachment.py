@@ -13,7 +13,7 @@ from nlg_optverify.hosts.codec import Codec
 from nlg_optverify.hosts.dataset import examples_of
 from nlg_optverify.hosts.generator import Batch, from_fairseq, read_batch, search_with_fairseq, to_fairseq
 from nlg_optverify.hosts.host import Host
-from nlg_optverify.hosts.subwords import load_sentencepiece
+from nlg_optverify.hosts.subwords import load_sentencepiece, target_side
 from nlg_optverify.options import PluginOptions
 from nlg_optverify.pipeline.describing import batching_of, choose_decoder, describe_run
 from nlg_optverify.pipeline.ledger import Ledger
@@ -155,14 +155,14 @@ def _codecs(task: Any, host: Host, cfg: Any, options: PluginOptions) -> tuple[Co
         bpe = load_sentencepiece(options.sentencepiece_model)
     if bpe is None and hasattr(host.models[0], "text_bpe"):
         bpe = host.models[0].text_bpe()
-    steps = {"bpe": bpe, "tokenizer": task.build_tokenizer(cfg.tokenizer), "post_process": cfg.common_eval.post_process}
-    generator = host.generator
-    target = Codec(task.target_dictionary, eos=generator.eos, hidden=generator.symbols_to_strip_from_output, **steps)
+    steps = {"tokenizer": task.build_tokenizer(cfg.tokenizer), "post_process": cfg.common_eval.post_process}
+    hidden = host.generator.symbols_to_strip_from_output
+    target = Codec(task.target_dictionary, bpe=target_side(bpe), eos=host.objective.eos, hidden=hidden, **steps)
     try:
         dictionary = task.source_dictionary
     except NotImplementedError:
         dictionary = None
-    return None if dictionary is None else Codec(dictionary, **steps), target
+    return None if dictionary is None else Codec(dictionary, bpe=bpe, **steps), target
 
 
 def _flag_warnings(host: Host, args: Namespace) -> list[str]:

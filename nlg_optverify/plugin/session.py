@@ -11,7 +11,7 @@ from typing import Any
 
 from fairseq import tasks
 
-from nlg_optverify.errors import OptverifyError, exiting_on_error
+from nlg_optverify.errors import OptverifyError, describe, exiting_on_error
 from nlg_optverify.hosts.generator import replacing
 from nlg_optverify.hosts.loading import explain_load_error
 from nlg_optverify.options import PluginOptions
@@ -31,16 +31,23 @@ class Session:
         self._task: Any = None
 
     def surround(self, script: Any) -> None:
-        """For one call of the script's `_main`, which is all of its work."""
-        stock_main = getattr(script._main, "stock", script._main)
+        """For the script's next run: `main` turns the flags into a config, and `_main` does all the rest."""
+        patches = ExitStack()
+        convert, stock_main = script.convert_namespace_to_omegaconf, script._main
+
+        def checked_convert(args: Namespace) -> Any:
+            try:
+                return convert(args)
+            except Exception as error:
+                with patches, exiting_on_error(PROGRAM):
+                    raise OptverifyError(f"fairseq cannot take these flags: {describe(error)}") from error
 
         def main(cfg: Any, output_file: Any) -> Any:
-            script._main = stock_main
-            with exiting_on_error(PROGRAM):
+            with patches, exiting_on_error(PROGRAM):
                 return self._run(lambda: stock_main(cfg, output_file), cfg)
 
-        main.stock = stock_main  # type: ignore[attr-defined]
-        script._main = main
+        patches.enter_context(replacing(script, "convert_namespace_to_omegaconf", checked_convert))
+        patches.enter_context(replacing(script, "_main", main))
 
     def _run(self, generate: Callable[[], Any], cfg: Any) -> Any:
         try:

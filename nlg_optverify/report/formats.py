@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -19,16 +19,19 @@ class Format(NamedTuple):
 
 FORMATS = {
     "tsv": Format("tsv:write_sentences", (".tsv",)),
+    "html": Format("page:write_run", (".html",)),
+    "latex": Format("latex:write_run", (".tex", "-document.tex", ".bib", "-figures")),
+    "markdown": Format("markdown:write_run", (".md", "-images")),
 }
 DEFAULT_FORMATS = ("tsv",)
 SWEEP_FILE = "sweep.tsv"
 
 
-def parse_formats(names: str) -> list[str]:
+def parse_formats(names: str, known: Collection[str] = FORMATS) -> list[str]:
     formats = [name.strip().lower() for name in names.split(",")]
     for name in formats:
-        if name not in FORMATS:
-            raise OptverifyError(f"there is no format {name!r}; there are {', '.join(FORMATS)}")
+        if name not in known:
+            raise OptverifyError(f"there is no format {name!r}; there are {', '.join(known)}")
     return formats
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from fairseq.models.bart import BARTModel
 from fairseq.modules import transformer_layer
 from fairseq.sequence_generator import EnsembleModel, SequenceGenerator
 from torch import nn
+
+import nlg_optverify_hook
 
 _SOURCE_FILES = (
     "sequence_generator.py",
@@ -72,7 +75,7 @@ def why_not_our_search(generator: Any) -> str | None:
         return "--match-source-len"
     if [type(part) for part in parts] != [SequenceGenerator, search.BeamSearch, EnsembleModel]:
         return f"the search is {type(generator).__name__} with {type(generator.search).__name__}"
-    if not _source_is_tested() or any(map(_is_patched, parts)):
+    if not _source_is_tested() or any(_is_patched(part) or _has_foreign_methods(type(part)) for part in parts):
         return "this fairseq is edited or patched"
     if 2 * generator.beam_size >= generator.vocab_size:
         return "the beam is as wide as the vocabulary"
@@ -81,11 +84,14 @@ def why_not_our_search(generator: Any) -> str | None:
 
 def why_not_our_step(model: Any) -> str | None:
     """The reason to leave the model's arithmetic to fairseq, if there is one."""
-    if torch.__version__ < (2, 1):
+    if torch.__version__ < "2.1":  # a TorchVersion compares as a version
         return "the fast step needs torch 2.1"
+    for kind in dict.fromkeys(map(type, model.modules())):
+        if kind not in _PARTS:
+            return f"the fast step does not cover {kind.__name__}"
+        if _has_foreign_methods(kind):
+            return f"{kind.__name__} is patched"
     for part in model.modules():
-        if type(part) not in _PARTS:
-            return f"the fast step does not cover {type(part).__name__}"
         extra = next((name for name in _EXTRAS if _is_set(getattr(part, name, None))), None)
         if extra:
             return f"the fast step does not cover {extra}"
@@ -119,13 +125,12 @@ def _source_is_tested() -> bool:
 
 def _is_patched(part: Any) -> bool:
     replaced = (name for name in vars(part) if name not in _HARMLESS_OVERRIDES)
-    return _has_foreign_methods(type(part)) or any(inspect.isfunction(getattr(type(part), n, None)) for n in replaced)
+    return any(inspect.isfunction(getattr(type(part), n, None)) for n in replaced)
 
 
-@cache
 def _has_foreign_methods(kind: type) -> bool:
-    """Whether a method of a fairseq class was compiled outside fairseq and torch."""
-    homes = tuple(str(Path(package.__file__).parent) for package in (fairseq, torch))  # type: ignore[arg-type]
+    """Whether a method of a fairseq class was compiled outside fairseq, torch and our start-up hook."""
+    homes = tuple(package.__path__[0] + os.sep for package in (fairseq, torch, nlg_optverify_hook))
     methods = [
         method
         for base in kind.__mro__

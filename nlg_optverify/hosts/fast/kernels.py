@@ -79,10 +79,9 @@ def warm_up() -> None:
         Lookup.of(torch.zeros((1, 1), dtype=torch.long), 1, 1)
 
 
-def attend_in_sequences(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
-    """Dense attention. Inputs are sequences x positions x heads x width; with no `bias` it is causal."""
+def attend_in_sequences(projections: Sequence[Tensor], bias: Tensor | None) -> Tensor:
+    """Dense attention. Queries, keys and values are sequences x positions x heads x width. No `bias` means causal."""
     mask = None if bias is None else bias[:, None, None, :]
-    mixed = functional.scaled_dot_product_attention(
-        queries.transpose(1, 2), keys.transpose(1, 2), values.transpose(1, 2), mask, is_causal=bias is None
-    )
+    queries, keys, values = (part.transpose(1, 2) for part in projections)
+    mixed = functional.scaled_dot_product_attention(queries, keys, values, mask, is_causal=bias is None)
     return mixed.transpose(1, 2).flatten(2).flatten(0, 1)

@@ -67,7 +67,7 @@ class FastStepper:
     def _encode(self, tokens: Tensor, real: Tensor) -> Tensor:
         def encode(tokens: Tensor, positions: Tensor, bias: Tensor) -> Tensor:
             def attend(_: int, projections: Tensor) -> Tensor:
-                return attend_in_sequences(*projections.unflatten(0, tokens.shape).unbind(2), bias=bias)
+                return attend_in_sequences(projections.unflatten(0, tokens.shape).unbind(2), bias=bias)
 
             return self._network.encoder(tokens.reshape(-1), positions.reshape(-1), attend)
 
@@ -105,14 +105,14 @@ class FastStepper:
         bias = self._source_bias
 
         def attend_self(_: int, projections: Tensor) -> Tensor:
-            return attend_in_sequences(*projections.unflatten(0, history.shape).unbind(2), bias=None)
+            return attend_in_sequences(projections.unflatten(0, history.shape).unbind(2), bias=None)
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
             keys, values = (
                 part.unflatten(1, bias.shape).index_select(1, sentences).permute(1, 2, 0, 3)
                 for part in self._source[layer]
             )
-            return attend_in_sequences(queries.unflatten(0, history.shape), keys, values, bias[sentences])
+            return attend_in_sequences((queries.unflatten(0, history.shape), keys, values), bias[sentences])
 
         positions = torch.arange(1, history.size(1) + 1).repeat(len(history))
         return self._scores(self._network.decoder(history.reshape(-1), positions, attend_self, attend_source))
