@@ -45,3 +45,10 @@ def p_text(p_value: float | None) -> str:
     if p_value is None:
         return "n/a"
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def length_normalisation(lenpen: float) -> str:
+    """What becomes of a sum of token scores."""
+    if not lenpen:
+        return "not normalised by length"
+    return "divided by the number of tokens" + ("" if lenpen == 1 else f" to the power {lenpen:g}")

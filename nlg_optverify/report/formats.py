@@ -23,7 +23,7 @@ FORMATS = {
     "latex": Format("latex:write_run", (".tex", "-document.tex", ".bib", "-figures")),
     "markdown": Format("markdown:write_run", (".md", "-images")),
 }
-DEFAULT_FORMATS = ("tsv",)
+DEFAULT_FORMATS = ("tsv", "html")
 SWEEP_FILE = "sweep.tsv"
 
 

@@ -1,0 +1,211 @@
+"""The one computation from two runs' records to the figures that compare them. A change is B minus A."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Optional
+
+from msgspec import Struct
+
+from nlg_optverify.attribution.glossary import STANDINGS
+from nlg_optverify.attribution.metrics import get_metric
+from nlg_optverify.attribution.pairing import objective_differences, scores_references_alike, text_difference
+from nlg_optverify.attribution.records import Counts, Record
+from nlg_optverify.attribution.settings import Settings
+from nlg_optverify.attribution.statistics import Change, PairedBootstrap
+from nlg_optverify.attribution.summary import standing
+from nlg_optverify.errors import OptverifyError
+
+
+class MetricChange(Struct, frozen=True):
+    a: float
+    b: float
+    change: Change
+    signature: str
+
+
+class CountChange(Struct, frozen=True):
+    """The sentences of one standing, among the lines that both runs scored."""
+
+    a: int
+    b: int
+    only_a: int
+    only_b: int
+    p_value: float  # McNemar's exact test
+
+
+class ScoreChange(Struct, frozen=True):
+    """Lines on which B's output scores higher than A's, lower, or within the tolerance."""
+
+    higher: int
+    lower: int
+    tied: int
+    mean: float
+    p_value: float  # the exact sign test
+
+
+class Move(Struct, frozen=True):
+    """A line whose standing or output changed."""
+
+    id: int
+    a: str
+    b: str
+    chrf: Optional[float]  # the change in the sentence's chrF, where both outputs were measured
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    a: Settings
+    b: Settings
+    paired: int  # lines that both runs scored
+    changed_outputs: int  # among those
+    transitions: dict[tuple[str, str], int]  # all lines, by standing in A and in B
+    counts: dict[str, CountChange]
+    metrics: dict[str, MetricChange]  # over the paired lines; empty if only one run's text is in subwords
+    references_from: str  # "A" or "B": whose references both runs' outputs are measured against
+    respelled: int  # paired lines whose references are not the very same text in both runs
+    scores: Optional[ScoreChange]
+    no_scores_because: Optional[str]
+    moves: list[Move]  # changes of standing first, each group by the size of the change in chrF
+
+
+def sign_test(up: int, down: int) -> float:
+    """The exact two-sided p-value of so uneven a split under a fair coin. On discordant pairs it is McNemar's test."""
+    tosses = up + down
+    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
+    terms = (whole - math.lgamma(k + 1) - math.lgamma(tosses - k + 1) for k in range(min(up, down) + 1))
+    return min(1.0, 2 * math.fsum(map(math.exp, terms)))
+
+
+def compare(records_a: Sequence[Record], a: Settings, records_b: Sequence[Record], b: Settings) -> Comparison:
+    if len(records_a) != len(records_b):
+        raise OptverifyError(f"the runs are on different data: A has {len(records_a):,} lines and B {len(records_b):,}")
+    transitions: Counter[tuple[str, str]] = Counter()
+    metrics, scores = _MetricPairs(a, b), _ScorePairs(a, b)
+    moves, paired, changed_outputs = [], 0, 0
+    for ours, theirs in zip(records_a, records_b):
+        _require_same_data(ours, theirs)
+        before, after = standing(ours), standing(theirs)
+        transitions[before, after] += 1
+        changed, chrf = False, None
+        if ours.hypothesis and theirs.hypothesis:
+            changed = ours.hypothesis.text.split() != theirs.hypothesis.text.split()
+            paired, changed_outputs = paired + 1, changed_outputs + changed
+            chrf = metrics.add(ours, theirs)
+            scores.add(ours, theirs)
+        if changed or before != after:
+            moves.append(Move(ours.id, before, after, chrf))
+    return Comparison(
+        a=a,
+        b=b,
+        paired=paired,
+        changed_outputs=changed_outputs,
+        transitions=dict(transitions),
+        counts=_count_changes(transitions),
+        metrics=metrics.changes(),
+        references_from="B" if metrics.uses_b else "A",
+        respelled=metrics.respelled,
+        scores=scores.change(),
+        no_scores_because=scores.obstacle,
+        moves=sorted(moves, key=lambda move: (move.a == move.b, -abs(move.chrf or 0), move.id)),
+    )
+
+
+def _require_same_data(a: Record, b: Record) -> None:
+    difference = text_difference(a, b)
+    if difference is not None:
+        what, ours, theirs = difference
+        start = max(0, next((i for i, pair in enumerate(zip(ours, theirs)) if pair[0] != pair[1]), 0) - 40)
+        ours, theirs = ours[start : start + 100], theirs[start : start + 100]
+        raise OptverifyError(f"the runs are on different data: id {a.id} has the {what} {ours!r} in A, {theirs!r} in B")
+
+
+def _count_changes(transitions: Counter[tuple[str, str]]) -> dict[str, CountChange]:
+    paired = {pair: count for pair, count in transitions.items() if "skipped" not in pair}
+    changes = {}
+    for kind in STANDINGS:
+        a, b = (sum(count for pair, count in paired.items() if pair[side] == kind) for side in (0, 1))
+        both = paired.get((kind, kind), 0)
+        if a or b:
+            changes[kind] = CountChange(a, b, a - both, b - both, sign_test(a - both, b - both))
+    return changes
+
+
+class _MetricPairs:
+    """Measures both outputs against the same references, with the same tokeniser."""
+
+    def __init__(self, a: Settings, b: Settings) -> None:
+        self._settings = (a, b)
+        self.uses_b = a.references != "raw" and b.references == "raw"
+        self._tokenize = (b if self.uses_b else a).bleu_tokenize
+        names = (a.metric, b.metric, "bleu", "chrf") if a.subwords == b.subwords else ()
+        self._metrics = {name: get_metric(name, self._tokenize) for name in names}
+        self._bootstraps = {name: PairedBootstrap(metric.score) for name, metric in self._metrics.items()}
+        self._reference_counts: set[int] = set()
+        self.respelled = 0
+
+    def add(self, a: Record, b: Record) -> Optional[float]:
+        """Returns the change in the sentence's chrF."""
+        if not self._metrics:
+            return None
+        references = _reference_texts(b if self.uses_b else a)
+        self._reference_counts.add(len(references))
+        self.respelled += _reference_texts(a) != _reference_texts(b)
+        pairs = {
+            name: [self._counts(name, record, own, references) for record, own in zip((a, b), self._settings)]
+            for name in self._metrics
+        }
+        for name, pair in pairs.items():
+            self._bootstraps[name].add(pair)
+        before, after = map(self._metrics["chrf"].score, pairs["chrf"])
+        return after - before
+
+    def _counts(self, name: str, record: Record, settings: Settings, references: list[str]) -> Counts:
+        assert record.hypothesis is not None
+        as_stored = settings.bleu_tokenize == self._tokenize and _reference_texts(record) == references
+        if as_stored and name in record.statistics:
+            return record.statistics[name]
+        return self._metrics[name].against(references)(record.hypothesis.text)
+
+    def changes(self) -> dict[str, MetricChange]:
+        references = min(self._reference_counts) if len(self._reference_counts) == 1 else None
+        changes = {}
+        for name, bootstrap in self._bootstraps.items():
+            if bootstrap.sentences:
+                metric = self._metrics[name]
+                a, b = map(metric.score, bootstrap.totals())
+                changes[name] = MetricChange(a, b, bootstrap.changes()[1], metric.signature(references))
+        return changes
+
+
+def _reference_texts(record: Record) -> list[str]:
+    return [reference.text for reference in record.references]
+
+
+class _ScorePairs:
+    """Subtracts the outputs' scores, as long as nothing shows that they are on different scales."""
+
+    def __init__(self, a: Settings, b: Settings) -> None:
+        self._settings = a
+        self._signs: Counter[int] = Counter()
+        self._total = 0.0
+        self.obstacle: Optional[str] = None
+        if differences := objective_differences(a, b):
+            self.obstacle = f"the runs differ in {', '.join(differences)}"
+        elif "text" in (a.hypotheses, b.hypotheses):
+            self.obstacle = "outputs that came as text may score lower than the decoder's own tokens did"
+
+    def add(self, a: Record, b: Record) -> None:
+        assert a.hypothesis is not None and b.hypothesis is not None
+        if not self.obstacle and not scores_references_alike(a, b, self._settings):
+            self.obstacle = f"the runs give the reference of id {a.id} different scores"
+        if not self.obstacle:
+            change = b.hypothesis.score - a.hypothesis.score
+            slack = self._settings.scoring.slack(len(a.hypothesis.tokens), len(b.hypothesis.tokens))
+            self._signs[(change > slack) - (change < -slack)] += 1
+            self._total += change if abs(change) > slack else 0
+
+    def change(self) -> Optional[ScoreChange]:
+        if self.obstacle or not self._signs:
+            return None
+        higher, lower, tied = self._signs[1], self._signs[-1], self._signs[0]
+        return ScoreChange(higher, lower, tied, self._total / (higher + lower + tied), sign_test(higher, lower))

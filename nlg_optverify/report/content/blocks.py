@@ -1,0 +1,126 @@
+"""The parts that a document is made of. All their strings are plain text, which each format escapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Union
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = {
+    "search": "#D55E00",
+    "constraint": "#CC79A7",
+    "model": "#0072B2",
+    "unproved": "#E69F00",
+    "accepted": "#56B4E9",
+    "correct": "#009E73",
+    "skipped": "#999999",
+}
+
+
+class Paragraph(NamedTuple):
+    text: str
+    label: str = ""
+    style: Literal["plain", "answer", "warning", "signature"] = "plain"
+
+
+class Table(NamedTuple):
+    key: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: tuple[int, ...] = (0,)  # the others hold figures
+
+
+class Terms(NamedTuple):
+    meanings: dict[str, str]
+
+
+class Bars(NamedTuple):
+    """One stacked bar for each label."""
+
+    key: str
+    caption: str
+    label_title: str
+    value_title: str
+    labels: list[str]
+    series: dict[str, list[float]]  # by standing
+    totals: list[str]  # written beside the bars
+
+
+class Curves(NamedTuple):
+    key: str
+    caption: str
+    x_title: str
+    y_title: str
+    series: dict[str, list[tuple[float, float]]]
+    ringed: tuple[float, float]
+
+
+class Example(NamedTuple):
+    title: str
+    texts: list[tuple[str, str]]  # each with its label
+    notes: list[str]
+
+
+class Work(NamedTuple):
+    """A publication."""
+
+    key: str
+    short: str  # how running text names the authors
+    authors: str  # joined by "and", as BibTeX wants
+    year: int
+    title: str
+    kind: Literal["article", "book", "inproceedings"]
+    venue: str
+    pages: str = ""
+    volume: str = ""
+
+    @property
+    def citation(self) -> str:
+        return f"({self.short}, {self.year})"
+
+    @property
+    def entry(self) -> str:
+        *others, last = self.authors.split(" and ")
+        authors = f"{', '.join(others)} and {last}" if others else last
+        place = ", ".join(filter(None, (f"{self.venue} {self.volume}".strip(), self.pages)))
+        return f"{authors}. {self.year}. {self.title}{'' if self.title.endswith('?') else '.'} {place}."
+
+
+class Cited(NamedTuple):
+    """A paragraph with citations, followed by the list of those works."""
+
+    parts: list[str | Work]
+
+    @property
+    def works(self) -> list[Work]:
+        return sorted({part for part in self.parts if isinstance(part, Work)})
+
+
+Chart = Union[Bars, Curves]
+Block = Union[Paragraph, Table, Terms, Bars, Curves, Example, Cited]
+
+
+class Section(NamedTuple):
+    key: str
+    title: str
+    blocks: Sequence[Block]
+
+
+class Document(NamedTuple):
+    title: str
+    subtitle: str
+    sections: list[Section]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.blocks]
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [block for block in self.blocks if isinstance(block, (Bars, Curves))]
+
+
+def curve_colour(index: int) -> str:
+    order = ("model", "search", "correct", "constraint", "unproved", "accepted", "skipped")
+    return COLOURS[order[index % len(order)]]

@@ -1,0 +1,167 @@
+"""The document that compares two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nlg_optverify.attribution.comparison import Comparison, Move
+from nlg_optverify.attribution.explanation import shown_reference
+from nlg_optverify.attribution.glossary import STANDINGS
+from nlg_optverify.attribution.metrics import METRIC_LABELS
+from nlg_optverify.attribution.phrasing import change_interval, counted, p_text, score_text
+from nlg_optverify.attribution.records import Record
+from nlg_optverify.attribution.statistics import MIN_BOOTSTRAP_SENTENCES
+from nlg_optverify.report.content.blocks import Block, Document, Example, Paragraph, Section, Table
+from nlg_optverify.report.content.methods import comparison_methods
+from nlg_optverify.report.content.run import clipped, verdict_terms
+from nlg_optverify.report.content.statements import data_name, system_name
+
+Pair = tuple[Sequence[Record], Sequence[Record]]
+
+
+def comparison_document(comparison: Comparison, records: Pair, examples: int) -> Document:
+    sections = [
+        Section("answer", "Answer", _answer(comparison)),
+        Section("metrics", "Metrics", _metrics(comparison)),
+        Section("verdicts", "Verdicts", _verdicts(comparison)),
+        Section("examples", "Sentences that moved", _examples(comparison, records, examples)),
+        Section("reading", "How to read this", [verdict_terms(_standings(comparison))]),
+        Section("signatures", "Signatures", _signatures(comparison)),
+        Section("methods", "Methods", [comparison_methods(comparison)]),
+    ]
+    return Document("Two runs compared", data_name(comparison.a), [section for section in sections if section.blocks])
+
+
+def move_name(move: Move) -> str:
+    return f"still {move.a}" if move.a == move.b else f"{move.a} to {move.b}"
+
+
+def chrf_text(move: Move) -> str:
+    return "" if move.chrf is None else f"{move.chrf:+.1f}"
+
+
+def _answer(comparison: Comparison) -> list[Block]:
+    turned = sum(count for (a, b), count in comparison.transitions.items() if a != b)
+    changes = (
+        f"The verdict differs on {turned:,} of {counted(comparison.a.lines, 'line')}, "
+        f"and the output on {comparison.changed_outputs:,} of the {comparison.paired:,} that both runs scored."
+    )
+    return [
+        Paragraph(system_name(comparison.a), "A"),
+        Paragraph(system_name(comparison.b), "B"),
+        *(Paragraph(line, style="answer") for line in (_metric_answer(comparison), changes) if line),
+        *(Paragraph(line) for line in (_score_answer(comparison),) if line),
+        *(Paragraph(line, "Warning", "warning") for line in _caveats(comparison)),
+    ]
+
+
+def _metric_answer(comparison: Comparison) -> str:
+    if not comparison.metrics:
+        return ""
+    name, metric = next(iter(comparison.metrics.items()))
+    change = metric.change
+    text = f"{METRIC_LABELS[name]} goes from {metric.a:.2f} in A to {metric.b:.2f} in B ({change.delta:+.2f}"
+    if change.low is None:
+        return f"{text}); under {MIN_BOOTSTRAP_SENTENCES} sentences are too few to say whether that would hold."
+    text += f", 95% interval {change_interval(change)})"
+    if change.is_rise or change.is_fall:
+        return f"{text}: it {'rises' if change.is_rise else 'falls'} by more than chance."
+    return f"{text}: this test set shows no difference beyond chance."
+
+
+def _score_answer(comparison: Comparison) -> str:
+    scores = comparison.scores
+    if comparison.no_scores_because:
+        return f"Model scores are not compared: {comparison.no_scores_because}."
+    if scores is None:
+        return ""
+    return (
+        f"Both runs score by one objective. B's output scores higher on {counted(scores.higher, 'line')}, lower on "
+        f"{scores.lower:,} and the same on {scores.tied:,} (sign test, p-value {p_text(scores.p_value)}); the mean "
+        f"change is {score_text(scores.mean, '+')}, in base 2. A higher score need not mean a better output."
+    )
+
+
+def _caveats(comparison: Comparison) -> list[str]:
+    a, b, whose = comparison.a, comparison.b, comparison.references_from
+    lines = [f"{name}: {warning}" for name, settings in (("A", a), ("B", b)) for warning in settings.warnings]
+    if a.subwords != b.subwords:
+        lines.append("The runs' texts are not in the same form: one is still in subwords. So no metric is compared.")
+    elif a.subwords:
+        lines.append("The text is still in subwords, so the metrics are over pieces.")
+    if comparison.respelled:
+        lines.append(
+            f"In {counted(comparison.respelled, 'line')} the runs hold the references in another order or spelling "
+            f"(case, accents, punctuation, spacing or unknown words). Both runs are measured against {whose}'s, "
+            f"which can favour {whose}."
+        )
+    if comparison.metrics and a.bleu_tokenize != b.bleu_tokenize:
+        lines.append(f"The runs tokenise differently for BLEU. Both are measured with {whose}'s tokeniser.")
+    if a.acceptance != b.acceptance or a.acceptance.errors is not None:
+        lines.append("The runs accept outputs by different rules or by a list of ids, which can itself move a verdict.")
+    return lines
+
+
+def _metrics(comparison: Comparison) -> list[Block]:
+    rows = [
+        [
+            METRIC_LABELS[name],
+            f"{m.a:.2f}",
+            f"{m.b:.2f}",
+            f"{m.change.delta:+.2f}",
+            change_interval(m.change),
+            p_text(m.change.p_value),
+        ]
+        for name, m in comparison.metrics.items()
+    ]
+    left_out = comparison.a.lines - comparison.paired
+    caption = f"Metrics over the {counted(comparison.paired, 'line')} that both runs scored ({left_out:,} left out)."
+    return [Table("metrics", caption, ["metric", "A", "B", "B minus A", "95% interval", "p"], rows)] if rows else []
+
+
+def _standings(comparison: Comparison) -> list[str]:
+    return [kind for kind in STANDINGS if any(kind in pair for pair in comparison.transitions)]
+
+
+def _verdicts(comparison: Comparison) -> list[Block]:
+    kinds = _standings(comparison)
+    matrix = [[a, *(f"{comparison.transitions.get((a, b), 0):,}" for b in kinds)] for a in kinds]
+    caption = "Which verdicts turned into which, over all lines. Rows are A's verdicts, and columns B's."
+    blocks: list[Block] = [Table("transitions", caption, ["A to B", *kinds], matrix)]
+    rows = [
+        [kind, *(f"{count:,}" for count in (c.a, c.b, c.only_a, c.only_b)), p_text(c.p_value)]
+        for kind, c in comparison.counts.items()
+    ]
+    if rows:
+        caption = "Verdicts on the lines that both runs scored, with McNemar's exact test for each row."
+        blocks.append(Table("counts", caption, ["verdict", "A", "B", "only in A", "only in B", "p"], rows))
+    note = (
+        "A verdict is relative to its own run's objective and sees only what a reference witnesses. "
+        "So fewer search verdicts do not by themselves show a better search."
+    )
+    return [*blocks, Paragraph(note)]
+
+
+def _signatures(comparison: Comparison) -> list[Block]:
+    signatures = {"A": comparison.a.signature, "B": comparison.b.signature}
+    signatures.update({METRIC_LABELS[name]: metric.signature for name, metric in comparison.metrics.items()})
+    return [Paragraph(text, f"{name} signature", "signature") for name, text in signatures.items()]
+
+
+def _examples(comparison: Comparison, records: Pair, count: int) -> list[Block]:
+    moves = comparison.moves[:count]
+    rule = (
+        f"The first {len(moves):,} of {len(comparison.moves):,}: changes of verdict come before other changes of "
+        "output, each by the size of the change in the sentence's chrF, then by id. Ids count lines from 0."
+    )
+    chosen = [_example(move, records[0][move.id], records[1][move.id]) for move in moves]
+    return [Paragraph(rule), *chosen] if chosen else []
+
+
+def _example(move: Move, a: Record, b: Record) -> Example:
+    texts = [("Source", a.source or b.source)]
+    texts += [(f"Output {name}", r.hypothesis.text) for name, r in (("A", a), ("B", b)) if r.hypothesis]
+    references = [reference.text for reference in map(shown_reference, (a, b)) if reference]
+    texts += [("Reference", text) for text in dict.fromkeys(references)]
+    title = f"Id {move.id}: {move_name(move)}" + (f", chrF {chrf_text(move)}" if move.chrf is not None else "")
+    return Example(title, [(label, clipped(text)) for label, text in texts], [])

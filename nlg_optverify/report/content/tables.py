@@ -1,0 +1,107 @@
+"""A summary's figures as tables."""
+
+from __future__ import annotations
+
+from nlg_optverify.attribution.deeper import FAULTS, DeeperSummary
+from nlg_optverify.attribution.glossary import FLAGS, LOSS_CAUSES, SKIP_REASONS, STANDINGS
+from nlg_optverify.attribution.metrics import METRIC_LABELS
+from nlg_optverify.attribution.phrasing import change_interval, counted, percent, share_interval
+from nlg_optverify.attribution.summary import Bucket, MetricScore, Summary
+from nlg_optverify.report.content.blocks import Table
+
+LENGTH_TITLE = "reference tokens"
+MARGIN_TITLE = "margin, bits per token"
+
+
+def verdict_table(summary: Summary) -> Table:
+    rows = [[kind, f"{s.count:,}", percent(s.share), share_interval(s)] for kind, s in summary.shares.items()]
+    others = {"accepted": summary.accepted} if summary.accepted else {}
+    others.update(correct=summary.counts["correct"], skipped=summary.counts["skipped"])
+    rows += [[kind, f"{count:,}", "", ""] for kind, count in others.items()]
+    caption = "Verdicts, and each one's share of the errors."
+    return Table("verdicts", caption, ["verdict", "sentences", "of errors", "95% interval"], rows)
+
+
+def metric_table(summary: Summary) -> Table:
+    rows = [[METRIC_LABELS[name], f"{m.score:.2f}", metric_details(m)] for name, m in summary.metrics.items()]
+    return Table("metrics", metric_scope(summary), ["metric", "score", "details"], rows, (0, 2))
+
+
+def metric_details(metric: MetricScore) -> str:
+    return ", ".join(f"{key.replace('_', ' ')} {value:.2f}" for key, value in metric.details.items())
+
+
+def metric_scope(summary: Summary) -> str:
+    lines = f"{counted(summary.scored, 'line')} ({summary.counts['skipped']:,} skipped)"
+    oracle = "" if summary.oracle_bleu is None else f" The n-best oracle has BLEU {summary.oracle_bleu:.2f}."
+    return f"Over {lines}, against the {summary.settings.references} references.{oracle}"
+
+
+def length_table(summary: Summary) -> Table:
+    labels = [_length_label(bucket) for bucket in summary.by_length]
+    caption = "Sentences by the length of the deciding reference, counting its end token."
+    return _bucket_table("lengths", caption, LENGTH_TITLE, labels, summary.by_length)
+
+
+def margin_table(summary: Summary) -> Table:
+    labels = [_margin_label(bucket) for bucket in summary.by_margin]
+    caption = "Errors by margin, rescaled to bits per output token. A range includes its upper end; a tie counts as 0."
+    return _bucket_table("margins", caption, MARGIN_TITLE, labels, summary.by_margin)
+
+
+def standings_in(buckets: list[Bucket]) -> list[str]:
+    return [kind for kind in STANDINGS if any(kind in bucket.counts for bucket in buckets)]
+
+
+def _bucket_table(key: str, caption: str, title: str, labels: list[str], buckets: list[Bucket]) -> Table:
+    kinds = standings_in(buckets)
+    rows = [
+        [label, *(f"{bucket.counts.get(kind, 0):,}" for kind in kinds), f"{sum(bucket.counts.values()):,}"]
+        for label, bucket in zip(labels, buckets)
+    ]
+    return Table(key, caption, [title, *kinds, "all"], rows)
+
+
+def _length_label(bucket: Bucket) -> str:
+    return f"over {bucket.low:g}" if bucket.high is None else f"{(bucket.low or 0) + 1:g} to {bucket.high:g}"
+
+
+def _margin_label(bucket: Bucket) -> str:
+    if bucket.low is None:
+        return f"up to {bucket.high:g}"
+    return f"over {bucket.low:g}" if bucket.high is None else f"{bucket.low:g} to {bucket.high:g}"
+
+
+def grid_table(summary: Summary) -> Table:
+    search = summary.settings.search
+    header = ["beam", "lenpen", "BLEU", "change", "95% interval", "length ratio", "mean score"]
+    rows = []
+    for cell in summary.grid:
+        own = (cell.beam, cell.lenpen) == (search.beam, search.lenpen)
+        change = ["this run", ""] if own else [f"{cell.change.delta:+.2f}", change_interval(cell.change)]
+        row = [str(cell.beam), f"{cell.lenpen:g}", f"{cell.bleu:.2f}", *change, f"{cell.length_ratio:.2f}"]
+        rows.append([*row, f"{cell.mean_score:.3f}", *(percent(share.share) for share in cell.shares.values())])
+    caption = (
+        "BLEU and shares of the errors under other settings, before any output is accepted. The intervals allow for "
+        "the number of settings tried. Mean scores compare only within one length penalty."
+    )
+    return Table("grid", caption, [*header, *summary.grid[0].shares], rows)
+
+
+def fault_table(deeper: DeeperSummary) -> Table:
+    caption = "What is at fault in the sentences of the deeper search."
+    return _tally_table("faults", caption, "fault", deeper.faults, FAULTS)
+
+
+def detail_tables(summary: Summary) -> list[Table]:
+    tables = [
+        _tally_table("flags", "Flags on the errors. One error can have several.", "flag", summary.flags, FLAGS),
+        _tally_table("losses", "Why the beam lost the reference of an error.", "cause", summary.losses, LOSS_CAUSES),
+        _tally_table("skipped", "Why lines were skipped.", "reason", summary.skip_reasons, SKIP_REASONS),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _tally_table(key: str, caption: str, title: str, counts: dict[str, int], meanings: dict[str, str]) -> Table:
+    rows = [[name, f"{count:,}", meanings.get(name, "")] for name, count in counts.items()]
+    return Table(key, caption, [title, "sentences", "meaning"], rows, (0, 2))

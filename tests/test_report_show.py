@@ -1,0 +1,111 @@
+"""`show`: one sentence in the terminal, or the worst of a verdict."""
+
+import io
+import re
+import sys
+
+import pytest
+from report_support import (
+    MARKUP,
+    SPELLED_ESCAPES,
+    UNUSUAL_RUNS,
+    awkward_records,
+    make_record,
+    make_settings,
+    ordinary_records,
+    replace,
+    write_run,
+)
+
+from nlg_optverify.attribution.explanation import evidence_notes, passages, verdict_notes
+from nlg_optverify.attribution.records import Deeper, LostAt
+from nlg_optverify.cli.main import main
+from nlg_optverify.report.plain import columns_of
+
+
+@pytest.fixture
+def show(tmp_path, capsys):
+    def shown(records, *arguments, **changes):
+        write_run(tmp_path, records, [], **changes)
+        main(["show", str(tmp_path), *arguments])
+        return capsys.readouterr().out
+
+    return shown
+
+
+def test_equal_tokens_share_a_row(show):
+    text = show([make_record(0, output="Ein Hund bellt", reference="Ein kleiner Hund bellt", margin=-0.8)], "0")
+    rows = [" ".join(line.split()) for line in text.splitlines()]
+    start = rows.index("1 ▁Ein -1.33 -1.33 = 1 ▁Ein -2.00 -2.00")
+    assert rows[start + 1 : start + 3] == [
+        "x 2 ▁kleiner -6.00 -8.00 worst, lost",
+        "2 ▁Hund -4.00 -5.33 = 3 ▁Hund -2.00 -10.00",
+    ]
+    assert rows[0] == "Id 0: model, margin -0.800"
+
+
+def test_wide_characters_keep_the_columns(show):
+    text = show([make_record(0, output="小猫 sleeps", reference="小猫 naps")], "0")
+    assert (
+        len({columns_of(re.split(" [=x] ", line)[0]) for line in text.splitlines() if re.search(" [=x] ", line)}) == 1
+    )
+
+
+def test_the_worst_of_a_verdict_come_first(show):
+    assert re.findall(r"Id (\d+)", show(ordinary_records(), "model", "--limit", "3")) == ["59", "56", "54"]
+    assert re.findall(r"Id (\d+)", show(ordinary_records(), "--limit", "1")) == ["51", "55", "59"]
+    assert show(ordinary_records(), "accepted") == "accepted: 0 of 0 sentences.\n"
+
+
+def test_text_stays_text(show):
+    assert MARKUP in show(awkward_records(), "0")
+    for arguments in (["1"], ["model"]):
+        text = show(awkward_records(), *arguments)
+        assert SPELLED_ESCAPES in text and not set("\x1b\x07\u2028\u202e") & set(text)
+
+
+def test_an_ascii_terminal_gets_escapes(tmp_path, monkeypatch):
+    write_run(tmp_path, [make_record(0)], [])
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    main(["show", str(tmp_path), "0"])
+    assert rb"schl\xe4ft" in sys.stdout.buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", UNUSUAL_RUNS)
+def test_unusual_sentences_show_every_reference(show, name):
+    records, changes = UNUSUAL_RUNS[name]()
+    text = show(records, "0", **changes)
+    assert all(reference.text in text for reference in records[0].references) and "None" not in text
+
+
+@pytest.mark.parametrize("what", ["1", "-1", "modle", "9" * 5000], ids=lambda what: what[:5])
+def test_a_bad_id_gets_one_line(show, capsys, what):
+    with pytest.raises(SystemExit, match="1"):
+        show([make_record(0)], what)
+    assert "give an id from 0 to 0, or one of search" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "verdict, changes, said, unsaid",
+    [
+        ("model", {"flags": ["near_tie"]}, "may return either", "would not return"),
+        ("search", {"flags": ["unproved"]}, "proves no search error", "The search missed"),
+        ("search", {"accepted": True}, "does not count as an error", "The search missed"),
+        ("search", {"margin": 2e-4}, "+0.0002", "+0.000."),
+        ("constraint", {"lost_at": LostAt(0, "▁Die", None, "barred")}, "--max-len-b excludes it", "ranked"),
+        ("model", {"deeper": Deeper("undecided", False, None, 4, 9)}, "up to 4 tokens", "is proved"),
+        ("search", {"deeper": Deeper("beaten", False, None, 0, 9, from_reference=True)}, "found nothing", "is proved"),
+        ("correct", {}, "nothing to mend", "margin"),
+    ],
+)
+def test_notes_claim_no_more_than_the_record_proves(verdict, changes, said, unsaid):
+    record = make_record(0, verdict, **changes)
+    notes = " ".join(verdict_notes(record) + evidence_notes(record, make_settings(1)))
+    assert said in notes and unsaid not in notes
+
+
+def test_a_correct_output_is_set_against_the_reference_that_it_equals():
+    record = make_record(0, "correct")
+    record = replace(record, references=[make_record(7).references[0], *record.references])
+    texts = {passage.role: passage.text for passage in passages(record)}
+    assert texts["reference"] == texts["output"] != texts["other"]
