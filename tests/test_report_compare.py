@@ -155,6 +155,7 @@ def test_every_format_gives_the_same_comparison(tmp_path, capsys):
     for text in (" ".join(text.split()) for text in (capsys.readouterr().out, *files)):
         assert f"BLEU goes from {bleu.a:.2f} in A to {bleu.b:.2f} in B (+{bleu.change.delta:.2f}" in text
         assert "The verdict differs on 14 of 60 lines" in text and "0.003" in text
+        assert "The signatures differ in model." in text
         assert "Model scores are not compared: the runs differ in model." in text
 
 

@@ -142,6 +142,11 @@ def test_the_methods_paragraph_claims_only_what_ran(tmp_path, ordinary):
     assert "unproved" in plain and "No deeper search" in plain
 
 
+def test_ties_explain_the_gap_between_the_answer_and_the_table(tmp_path):
+    write_run(tmp_path, [make_record(0), make_record(1, margin=0.0, flags=["near_tie"])], ["markdown"])
+    assert "leave 1 of the 2 errors" in read(tmp_path, ".md") and "They include 1 tie," in read(tmp_path, ".md")
+
+
 def test_examples_follow_the_stated_rule():
     records = [make_record(line, margin=margin) for line, margin in enumerate([-1, -5, -0.5, -5, -2])]
     assert examples(widest_first(records)["model"]) == {4: "median margin", 1: "widest margin"}

@@ -49,10 +49,17 @@ def _answer(comparison: Comparison) -> list[Block]:
     return [
         Paragraph(system_name(comparison.a), "A"),
         Paragraph(system_name(comparison.b), "B"),
+        Paragraph(_differing_terms(comparison)),
         *(Paragraph(line, style="answer") for line in (_metric_answer(comparison), changes) if line),
         *(Paragraph(line) for line in (_score_answer(comparison),) if line),
         *(Paragraph(line, "Warning", "warning") for line in _caveats(comparison)),
     ]
+
+
+def _differing_terms(comparison: Comparison) -> str:
+    terms = set(comparison.a.signature.split("|")) ^ set(comparison.b.signature.split("|"))
+    names = sorted({term.partition(":")[0] for term in terms} - {"data"})
+    return f"The signatures differ in {', '.join(names)}." if names else "The signatures show no different setting."
 
 
 def _metric_answer(comparison: Comparison) -> str:

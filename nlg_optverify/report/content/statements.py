@@ -51,7 +51,7 @@ def acceptance_statement(summary: Summary) -> str:
     if rule.errors is not None:
         ways.append("it is not on a given list of errors")
     if not ways:
-        return "Every output that differs from the references counts as an error, though many such outputs are fine."
+        return "Every output that differs from the references counts as an error, although it may be a fine one."
     return f"An output is accepted, and is no error, if {' or '.join(ways)}. That holds for {summary.accepted:,}."
 
 

@@ -19,6 +19,9 @@ def verdict_table(summary: Summary) -> Table:
     others.update(correct=summary.counts["correct"], skipped=summary.counts["skipped"])
     rows += [[kind, f"{count:,}", "", ""] for kind, count in others.items()]
     caption = "Verdicts, and each one's share of the errors."
+    ties = summary.shares["model"].count + summary.shares["constraint"].count - summary.beyond_search.count
+    if ties:
+        caption += f" They include {counted(ties, 'tie')}, which a perfect search may or may not leave."
     return Table("verdicts", caption, ["verdict", "sentences", "of errors", "95% interval"], rows)
 
 
@@ -89,7 +92,7 @@ def grid_table(summary: Summary) -> Table:
 
 
 def fault_table(deeper: DeeperSummary) -> Table:
-    caption = "What is at fault in the sentences of the deeper search."
+    caption = "What is at fault in the sentences of the deeper search. Not every sentence has a fault."
     return _tally_table("faults", caption, "fault", deeper.faults, FAULTS)
 
 

@@ -52,7 +52,7 @@ function curve(passage, index, x, y) {
   if (passage.lost !== undefined) {
     const [cx, cy] = [x(passage.lost + 1), y(sums[passage.lost + 1])];
     parts.push(shape("circle", { class: "lost", cx, cy, r: 5, fill: "none", stroke: "#000", "stroke-width": 1.5 }));
-    parts.push(label(cx - 8, cy + 14, "lost", "end"));
+    parts.push(cx > PLOT.right - 40 ? label(cx - 7, cy - 7, "lost", "end") : label(cx + 7, cy - 7, "lost", "start"));
   }
   return parts;
 }
