@@ -91,7 +91,7 @@ ROWS = [
     (SOURCE, "König " * 1500, "skipped", "reference_too_long"),
     (SOURCE, "König " * 60, "model", None),
     ("the king\u2028sings.", "der Fisch\u2028singt.", "model", None),
-    (SOURCE, "der\x85Fisch singt.", "model", None),
+    (SOURCE, "der\x85König singt.", "model", None),
     (SOURCE, "der König singt 🙂.", "model", "oov"),
     (SOURCE, "der 国王 singt.", "model", "oov"),
     (SOURCE, "der König singt…", "model", None),

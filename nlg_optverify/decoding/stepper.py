@@ -25,7 +25,7 @@ def padded_width(vocab_size: int) -> int:
 
 def rows_at_once(vocab_size: int, device_type: str) -> int:
     # Too few rows would read a large output matrix again and again; a GPU wants few, large calls.
-    return max(SCORES_AT_ONCE * (1 if device_type == "cpu" else 32) // vocab_size, 64)
+    return max(SCORES_AT_ONCE * (1 if device_type == "cpu" else 32) // padded_width(vocab_size), 64)
 
 
 class Stepper(Protocol):

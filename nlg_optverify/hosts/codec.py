@@ -105,7 +105,7 @@ class Codec:
     def comparable(self, text: str) -> str:
         """The same for every segmentation and spacing of one text, whatever flags the run has."""
         joinable = self._left_in_text in ("sentencepiece", "subword_nmt")
-        return " ".join((post_process(text, self._left_in_text) if joinable else text).split())
+        return " ".join(filter(None, (post_process(text, self._left_in_text) if joinable else text).split(" ")))
 
     def split(self, ids: Sequence[int]) -> tuple[Frame, list[int]]:
         """The frame of a sequence, and the words inside it."""

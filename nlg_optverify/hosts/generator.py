@@ -53,7 +53,7 @@ class Batch:
 
 def source_of(sample: dict[str, Any]) -> Tensor:
     net_input = sample["net_input"]
-    return next(net_input[key] for key in ("src_tokens", "source", "features") if key in net_input)  # type: ignore[no-any-return]
+    return next(net_input[key] for key in ("src_tokens", "source", "features") if key in net_input)
 
 
 def require_beam_search(generator: Any) -> None:

@@ -61,8 +61,10 @@ class Host:
         return next(filter(None, steps), None) or coverage.why_not_our_search(self.generator)
 
     @property
-    def is_large(self) -> bool:
-        return any(sum(weight.numel() for weight in m.decoder.parameters()) > LARGE_DECODER for m in self.models)
+    def suits_threads(self) -> bool:
+        """Whether batches can run side by side, and gain by it. An unknown model may keep state on its modules."""
+        sizes = (sum(weight.numel() for weight in model.decoder.parameters()) for model in self.models)
+        return self.obstacle is None and max(sizes) <= LARGE_DECODER
 
     @property
     def summarises(self) -> bool:

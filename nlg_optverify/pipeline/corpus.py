@@ -86,7 +86,7 @@ class Corpus:
         tensors = [torch.tensor(source) for source in sources]
         dataset = unwrapped(self._loaded.task.build_dataset_for_inference(tensors, [len(source) for source in sources]))
         sample = collate(dataset, range(len(sources)))
-        return utils.move_to_cuda(sample, self._host.device) if self._host.device.type == "cuda" else sample  # type: ignore[no-any-return]
+        return utils.move_to_cuda(sample, self._host.device) if self._host.device.type == "cuda" else sample
 
     def batch(self, entries: Sequence[Entry]) -> tuple[Batch, list[Line]]:
         sample = self._sample([entry.source for entry in entries])

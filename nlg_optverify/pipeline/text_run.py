@@ -104,7 +104,7 @@ class _Run:
             for number, entries in enumerate(self._plan())
             if number % settings.shards == settings.shard and not all(entry.line.id in journal for entry in entries)
         )
-        workers = Workers(settings.decoder != "fairseq" and host.obstacle is None and not host.is_large, host.stop)
+        workers = Workers(settings.decoder != "fairseq" and host.suits_threads, host.stop)
         total = -(-settings.lines // settings.shards)
         with (
             host.borrowed(),

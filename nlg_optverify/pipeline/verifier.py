@@ -83,7 +83,7 @@ class Verifier:
             )
             return _BatchVerifier(self, part).outcomes()
 
-        with torch.no_grad():
+        with torch.inference_mode():
             return shrinking(verify_part, list(range(len(work.lines))) if rows is None else rows)
 
 
@@ -96,11 +96,6 @@ class _BatchVerifier:
     @cached_property
     def _quickest(self) -> Ensemble:
         return self._host.quickest(self._batch)
-
-    @cached_property
-    def _scorer(self) -> Ensemble:
-        """References are scored by the same arithmetic as the outputs were."""
-        return self._host.stock(self._batch) if self._settings.decoder == "fairseq" else self._quickest
 
     def outcomes(self) -> list[Outcome]:
         searched = self._work.searched or self._search()
@@ -123,7 +118,7 @@ class _BatchVerifier:
         beam, rows = self._settings.search.beam, list(range(len(self._lines)))
         if self._settings.decoder == "external":
             given = [(row, line.given.tokens) for row, line in enumerate(self._lines) if line.given]
-            return [Searched({beam: [output]}, {}) for output in force(self._scorer, self._batch.limits, given)]
+            return [Searched({beam: [output]}, {}) for output in force(self._quickest, self._batch.limits, given)]
         tracker = self._verifier.tracker(self._lines)
         nbests = {}
         for size in dict.fromkeys([beam, *self._settings.beams]):
@@ -151,7 +146,7 @@ class _BatchVerifier:
     def _judge(self, rows: list[int], searched: list[Searched]) -> list[_Case]:
         limits = self._batch.limits
         sequences = [(row, tokens) for row in rows for tokens in self._lines[row].scorable if tokens]
-        scored = iter(force(self._scorer, limits, sequences) if sequences else ())
+        scored = iter(force(self._quickest, limits, sequences) if sequences else ())
         cases = []
         for row in rows:
             references = [next(scored) if tokens else None for tokens in self._lines[row].scorable]
@@ -217,7 +212,7 @@ class _BatchVerifier:
     def _claims(self, case: _Case) -> dict[str, tuple[list[int], float]]:
         output, reference, finding = self._output(case), self._reference(case), case.finding
         claims = {"the output": (output.tokens, output.score)}
-        if self._settings.decoder != "fairseq":
+        if self._host.has_fast_step:
             claims["the reference"] = reference.tokens, reference.score
         if finding and finding.tokens:
             claims["the better output"] = finding.tokens, finding.score

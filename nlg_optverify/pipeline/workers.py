@@ -36,10 +36,18 @@ class Workers:
             self._pool = ThreadPoolExecutor(self.count, initializer=self._start_thread)
             # Else each tensor operation waits 5 ms for a thread that is busy with text.
             sys.setswitchinterval(1e-4)
+            gc.freeze()  # else every full collection walks all of torch and fairseq, and stops all threads
 
     def _start_thread(self) -> None:
         torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours
         torch.set_num_threads(max(1, self._threads // self.count))
+
+    def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+        if self._pool is not None:
+            return self._pool.submit(work, item)
+        done: Future[Result] = Future()
+        done.set_result(work(item))
+        return done
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Results come as they are ready. Only a few items are drawn ahead."""
@@ -63,6 +71,7 @@ class Workers:
             self._pool = None
             torch.set_num_threads(self._threads)
             sys.setswitchinterval(self._switch_interval)
+            gc.unfreeze()
 
 
 def is_out_of_memory(error: BaseException) -> bool:

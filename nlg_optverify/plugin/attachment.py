@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import logging
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from fairseq.data.iterators import EpochBatchIterator
 
 from nlg_optverify.attribution.settings import Settings
 from nlg_optverify.errors import OptverifyError, describe
@@ -21,6 +25,7 @@ from nlg_optverify.pipeline.lines import Line
 from nlg_optverify.pipeline.recording import skipped_record
 from nlg_optverify.pipeline.verifier import Outcome, Searched, Verifier, Work
 from nlg_optverify.pipeline.workers import Workers
+from nlg_optverify.plugin.lookahead import Lookahead, coming_batches
 from nlg_optverify.plugin.testset import TestSet
 from nlg_optverify.report.stored import Report
 from nlg_optverify.report.textfile import TextLines
@@ -33,6 +38,7 @@ class Attachment:
         self,
         task: Any,
         generator: Any,
+        epoch_iterator: Any,
         cfg: Any,
         args: Namespace,
         options: PluginOptions,
@@ -44,10 +50,16 @@ class Attachment:
         self._settings = settings = self._describe(task, cfg, args, options)
         self._verifier = Verifier(host, self._codec, settings)
         self._ledger = Ledger(options.dir or cfg.common_eval.results_path, settings, self._codec)
-        exact = settings.deeper is not None and settings.deeper.method == "exact" and host.obstacle is None
-        self._workers = Workers((settings.decoder == "fast" or exact) and not host.is_large, host.stop)
+        self._workers = Workers(host.suits_threads, host.stop)
         self._failure: OptverifyError | None = None
         self._is_first = True
+        self._borrowing = ExitStack()
+        self._lookahead: Lookahead[list[Outcome]] | None = None
+        if settings.decoder == "fast":
+            self._borrowing.enter_context(host.borrowed())
+            coming = coming_batches(task, generator, epoch_iterator, cfg.generation.prefix_size)
+            ahead = self._workers.count > 1 and isinstance(epoch_iterator, EpochBatchIterator)
+            self._lookahead = Lookahead(coming, self._start, self._workers.count + 1 if ahead else 0)
         self._stock_generate = generator.generate
         generator.generate = self._generate  # the one place that sees the real prefix and start token
 
@@ -83,45 +95,58 @@ class Attachment:
         )
 
     def _generate(self, models: Any, sample: dict[str, Any], **arguments: Any) -> Any:
-        batch = read_batch(self._host.generator, sample, arguments)
-        if self._failure is None and self._settings.decoder == "fast":
-            outcomes = self._verify(batch, self._lines(sample), None)
-            if outcomes and all(outcome.searched.nbests[self._settings.search.beam] for outcome in outcomes):
-                return [to_fairseq(outcome.searched.nbests[self._settings.search.beam]) for outcome in outcomes]
-        if self._failure is not None or self._settings.decoder == "fast":
+        batch, beam = read_batch(self._host.generator, sample, arguments), self._settings.search.beam
+        if self._failure is None and self._lookahead is not None:
+            with self._deferring_failure():
+                outcomes = self._lookahead.result(batch)
+                self._store(outcomes)
+                for outcome in outcomes:
+                    if not outcome.searched.nbests[beam]:
+                        raise OptverifyError(f"the search found no output for sentence {outcome.line.id}")
+                return [to_fairseq(outcome.searched.nbests[beam]) for outcome in outcomes]
+        if self._failure is not None:
             return self._stock_generate(models, sample, **arguments)
-        lines = self._lines(sample)
-        tracker = self._verifier.tracker(lines)
+
+        work = self._work(batch)
+        tracker = self._verifier.tracker(work.lines)
         hypotheses = search_with_fairseq(self._host.generator, self._stock_generate, batch, tracker)
-        beam = self._settings.search.beam
-        self._verify(
-            batch, lines, [Searched({beam: from_fairseq(own)}, lost) for own, lost in zip(hypotheses, tracker.losses)]
-        )
+        work.searched = [Searched({beam: from_fairseq(own)}, lost) for own, lost in zip(hypotheses, tracker.losses)]
+        count = min(self._workers.count, len(batch))
+        parts = [list(range(first, len(batch), count)) for first in range(count)]
+        with self._deferring_failure():
+            self._borrowing.enter_context(self._host.borrowed())
+            for outcomes in self._workers.map(lambda rows: self._verifier.verify(work, rows), parts):
+                self._store(outcomes)
+            self._borrowing.close()
         return hypotheses
 
-    def _lines(self, sample: dict[str, Any]) -> list[Line]:
-        return [self._test_set.line(example) for example in examples_of(sample, self._codec.pad)]
-
-    def _verify(self, batch: Batch, lines: list[Line], searched: list[Searched] | None) -> list[Outcome]:
-        """Whatever goes wrong on our side waits until fairseq has written all of its own output."""
+    def _work(self, batch: Batch) -> Work:
+        lines = [self._test_set.line(example) for example in examples_of(batch.sample, self._codec.pad)]
         journal = self._ledger.journal
         outputs = {line.id: journal[line.id].hypothesis for line in lines if line.id in journal}
         stored = {line_id: output.tokens for line_id, output in outputs.items() if output}
-        work, self._is_first = Work(batch, lines, self._is_first, searched, stored), False
-        count = min(self._workers.count, len(lines))
-        parts = [list(range(first, len(lines), count)) for first in range(count)]
-        outcomes: dict[int, Outcome] = {}
+        work, self._is_first = Work(batch, lines, self._is_first, stored=stored), False
+        return work
+
+    def _start(self, batch: Batch) -> Future[list[Outcome]]:
+        return self._workers.submit(self._verifier.verify, self._work(batch))
+
+    def _store(self, outcomes: list[Outcome]) -> None:
+        self._ledger.add([outcome.record for outcome in outcomes if outcome.record])
+
+    @contextmanager
+    def _deferring_failure(self) -> Iterator[None]:
+        """Whatever goes wrong on our side waits until fairseq, left to itself, has written all of its output."""
         try:
-            with self._host.borrowed():
-                for part in self._workers.map(lambda rows: self._verifier.verify(work, rows), parts):
-                    self._ledger.add([outcome.record for outcome in part if outcome.record])
-                    outcomes.update((outcome.line.id, outcome) for outcome in part)
+            yield
         except Exception as error:
-            self._workers.close()
+            self._stop_working()
             self._failure = error if isinstance(error, OptverifyError) else _unexpected(error)
             logger.warning("no verdicts: %s", self._failure)
-            return []
-        return [outcomes[line.id] for line in lines]
+
+    def _stop_working(self) -> None:
+        self._workers.close()
+        self._borrowing.close()
 
     def finish(self) -> Report:
         if self._failure is not None:
@@ -139,7 +164,7 @@ class Attachment:
         return self._ledger.publish()
 
     def close(self, error: BaseException | None) -> None:
-        self._workers.close()
+        self._stop_working()
         self._ledger.close(self._failure or error)
 
 

@@ -29,6 +29,7 @@ class Session:
         self._references = [TextLines.read(path) for path in paths]
         self._attachment: Attachment | None = None
         self._task: Any = None
+        self._epoch_iterator: Any = None
 
     def surround(self, script: Any) -> None:
         """For the script's next run: `main` turns the flags into a config, and `_main` does all the rest."""
@@ -81,15 +82,25 @@ class Session:
             if self._task is None:  # a second task is the language model's
                 self._task = task
                 patches.enter_context(replacing(task, "build_generator", self._attaching(task.build_generator, cfg)))
+                patches.enter_context(replacing(task, "get_batch_iterator", self._keeping(task.get_batch_iterator)))
             return task
 
         patches.enter_context(replacing(tasks, "setup_task", watched_setup))
 
+    def _keeping(self, get_iterator: Callable[..., Any]) -> Callable[..., Any]:
+        def get_and_keep(*args: Any, **kwargs: Any) -> Any:
+            self._epoch_iterator = get_iterator(*args, **kwargs)
+            return self._epoch_iterator
+
+        return get_and_keep
+
     def _attaching(self, build: Callable[..., Any], cfg: Any) -> Callable[..., Any]:
         def build_and_attach(*args: Any, **kwargs: Any) -> Any:
             generator = build(*args, **kwargs)
-            if cfg.dataset.gen_subset in self._task.datasets:  # --eval-bleu builds another one earlier
-                self._attachment = Attachment(self._task, generator, cfg, self._args, self._options, self._references)
+            if self._epoch_iterator is not None:  # --eval-bleu builds another one earlier
+                self._attachment = Attachment(
+                    self._task, generator, self._epoch_iterator, cfg, self._args, self._options, self._references
+                )
             return generator
 
         return build_and_attach

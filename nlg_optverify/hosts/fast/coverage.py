@@ -97,8 +97,9 @@ def why_not_our_step(model: Any) -> str | None:
             return f"the fast step does not cover {extra}"
         if part._forward_hooks or part._forward_pre_hooks or _is_patched(part):
             return f"{type(part).__name__} is patched"
-    if any(layer.encoder_attn is None for layer in model.decoder.layers):
-        return "the decoder has no cross-attention"
+    decoder = model.decoder
+    if any(layer.encoder_attn is None for layer in decoder.layers) or decoder.output_projection.bias is not None:
+        return "the decoder lacks cross-attention or has an output bias"
     return None if _source_is_tested() else "this fairseq is edited"
 
 

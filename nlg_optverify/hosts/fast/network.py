@@ -90,9 +90,9 @@ class Stack:
 def _position_table(module: Any) -> Tensor | None:
     positions = module.embed_positions
     if not isinstance(positions, SinusoidalPositionalEmbedding):
-        return positions and positions.weight  # type: ignore[no-any-return]
+        return positions and positions.weight
     size = module.padding_idx + 2 + module.max_positions()
-    return positions.get_embedding(size, positions.embedding_dim, module.padding_idx)  # type: ignore[no-any-return]
+    return positions.get_embedding(size, positions.embedding_dim, module.padding_idx)
 
 
 class Network:

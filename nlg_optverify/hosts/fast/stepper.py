@@ -14,30 +14,37 @@ from torch import Tensor
 
 from nlg_optverify.decoding.objective import Objective
 from nlg_optverify.decoding.stepper import Scores
-from nlg_optverify.hosts.fast.kernels import Lookup, attend_in_sequences
-from nlg_optverify.hosts.fast.network import Network
+from nlg_optverify.hosts.fast.kernels import Lookup, attend_in_sequences, log_softmax_of_bits, with_rounded_rows
+from nlg_optverify.hosts.fast.network import Attention, Network, Stack
 
 ENCODER_TOKENS = 2048  # at once: more would leave the CPU's cache
+STEPS_BETWEEN_COMPACTIONS = 12
 BRANCHING_BYTES = 2**21  # of the pool, for each depth of an exact search
 
 
-class _Pool:
-    """Self-attention keys and values: layers x 2 x heads x slots x width."""
+class _Pool(NamedTuple):
+    """Self-attention keys and values: for each layer, 2 x slots x heads x width."""
 
-    def __init__(self, network: Network, slots: int) -> None:
-        decoder = network.decoder
-        self.memory = torch.empty(len(decoder.layers), 2, decoder.heads, slots, decoder.width // decoder.heads)
+    layers: list[Tensor]
+    used: int  # later slots belong to states that came from this one, and are written over
 
-    def reserve(self, used: int, more: int) -> None:
-        old = self.memory
-        if used + more > old.size(3):
-            self.memory = torch.empty(*old.shape[:3], 2 * (used + more), old.size(4))
-            self.memory[:, :, :, :used] = old[:, :, :, :used]
+    @property
+    def slots(self) -> int:
+        return self.layers[0].size(1)
+
+    def compacted(self, paths: Tensor, room: int) -> tuple[_Pool, Tensor]:
+        """A new pool of only the slots on these paths, and the paths in it. Other states keep the old one."""
+        is_live = torch.zeros(self.used, dtype=torch.bool).index_fill_(0, paths.view(-1), True)
+        live = is_live.nonzero().view(-1)
+        layers = [old.new_empty(2, len(live) + room, *old.shape[2:]) for old in self.layers]
+        for old, new in zip(self.layers, layers):
+            for side in range(2):
+                torch.index_select(old[side], 0, live, out=new[side, : len(live)])
+        return _Pool(layers, len(live)), (is_live.cumsum(0) - 1)[paths]
 
 
 class _State(NamedTuple):
     pool: _Pool
-    used: int  # slots; later ones belong to states that came from this one, and are written over
     paths: Tensor  # rows x steps
     sentences: Tensor
     source: Lookup
@@ -53,13 +60,10 @@ class FastStepper:
         padding = source_tokens == network.encoder.pad
         self._source_bias = torch.zeros(padding.shape).masked_fill_(padding, -math.inf)
         rows = self._encode(source_tokens, ~padding) if encoded is None else encoded.reshape(padding.numel(), -1)
-        # For each layer, keys and values: heads x (sentences * positions) x width.
+        # For each layer, keys and values: sentences x positions x heads x width.
+        rows, shape = with_rounded_rows(rows), (*padding.shape, decoder.heads, -1)
         self._source = [
-            [
-                part(rows).view(len(rows), decoder.heads, -1).transpose(0, 1).contiguous()
-                for part in layer.source_projections
-            ]
-            for layer in decoder.layers
+            [part(rows)[: padding.numel()].view(shape) for part in layer.source_projections] for layer in decoder.layers
         ]
         slot_bytes = 8 * len(decoder.layers) * decoder.width
         self.branching_rows = min(512, max(32, BRANCHING_BYTES // slot_bytes))
@@ -67,9 +71,9 @@ class FastStepper:
     def _encode(self, tokens: Tensor, real: Tensor) -> Tensor:
         def encode(tokens: Tensor, positions: Tensor, bias: Tensor) -> Tensor:
             def attend(_: int, projections: Tensor) -> Tensor:
-                return attend_in_sequences(projections.unflatten(0, tokens.shape).unbind(2), bias=bias)
+                return attend_in_sequences(projections.unflatten(0, tokens.shape).unbind(2), bias)
 
-            return self._network.encoder(tokens.reshape(-1), positions.reshape(-1), attend)
+            return _run_dense(self._network.encoder, tokens, positions, attend)
 
         count = max(1, ENCODER_TOKENS // tokens.size(1))
         parts = (part.split(count) for part in (tokens, real.cumsum(dim=1), self._source_bias))
@@ -77,24 +81,31 @@ class FastStepper:
 
     def step(self, state: Any, parents: Tensor | None, sentences: Tensor, history: Tensor) -> tuple[Any, Scores]:
         decoder, count = self._network.decoder, len(sentences)
-        pool, used = (_Pool(self._network, 256 * count), 0) if state is None else (state.pool, state.used)
-        pool.reserve(used, count)
-        slots = torch.arange(used, used + count)[:, None]
-        paths = slots if state is None else torch.cat([state.paths.index_select(0, parents), slots], dim=1)
-        own = Lookup.of(paths, decoder.heads, pool.memory.size(3))
+        sentences, tokens = with_rounded_rows(sentences), with_rounded_rows(history[:, -1])
+        rows = len(tokens)
+        if state is None or parents is None:
+            shape = (2, rows, decoder.heads, decoder.width // decoder.heads)
+            pool, paths = _Pool([torch.empty(shape) for _ in decoder.layers], 0), tokens.new_empty((rows, 0))
+        else:
+            pool, paths = state.pool, state.paths.index_select(0, with_rounded_rows(parents))
+        if pool.used + rows > pool.slots:
+            pool, paths = pool.compacted(paths, STEPS_BETWEEN_COMPACTIONS * rows)
+        fresh = slice(pool.used, pool.used + rows)
+        paths = torch.cat([paths, torch.arange(fresh.start, fresh.stop)[:, None]], dim=1)
+        own = Lookup.of(paths, decoder.heads, pool.slots)
         same_sentences = state is not None and torch.equal(state.sentences, sentences)
         source = state.source if same_sentences else self._source_lookup(sentences)
 
         def attend_self(layer: int, projections: Tensor) -> Tensor:
-            memory = pool.memory[layer]
-            memory[:, :, used : used + count] = projections[:, 1:].permute(1, 2, 0, 3)
-            return own.attend(projections[:, 0], memory)
+            memory = pool.layers[layer]
+            memory[:, fresh] = projections[:, 1:].transpose(0, 1)
+            return own.attend(projections[:, 0], *memory)
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
-            return source.attend(queries, self._source[layer])
+            return source.attend(queries, *self._source[layer])
 
-        features = decoder(history[:, -1], history.size(1), attend_self, attend_source)
-        return _State(pool, used + count, paths, sentences, source), self._scores(features)
+        features = decoder(tokens, history.size(1), attend_self, attend_source)
+        return _State(_Pool(pool.layers, fresh.stop), paths, sentences, source), self._scores(features[:count])
 
     def _source_lookup(self, sentences: Tensor) -> Lookup:
         bias = self._source_bias
@@ -102,24 +113,32 @@ class FastStepper:
         return Lookup.of(paths, self._network.decoder.heads, bias.numel(), bias[sentences])
 
     def force(self, sentences: Tensor, history: Tensor) -> Scores:
-        bias = self._source_bias
-
         def attend_self(_: int, projections: Tensor) -> Tensor:
-            return attend_in_sequences(projections.unflatten(0, history.shape).unbind(2), bias=None)
+            return attend_in_sequences(projections.unflatten(0, history.shape).unbind(2), None)
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
-            keys, values = (
-                part.unflatten(1, bias.shape).index_select(1, sentences).permute(1, 2, 0, 3)
-                for part in self._source[layer]
-            )
-            return attend_in_sequences((queries.unflatten(0, history.shape), keys, values), bias[sentences])
+            source = [part.index_select(0, sentences) for part in self._source[layer]]
+            return attend_in_sequences([queries.unflatten(0, history.shape), *source], self._source_bias[sentences])
 
-        positions = torch.arange(1, history.size(1) + 1).repeat(len(history))
-        return self._scores(self._network.decoder(history.reshape(-1), positions, attend_self, attend_source))
+        positions = torch.arange(1, history.size(1) + 1).expand_as(history)
+        return self._scores(_run_dense(self._network.decoder, history, positions, attend_self, attend_source))
 
     def _scores(self, features: Tensor) -> Scores:
         def scores(rows: slice | Tensor) -> Tensor:
-            logits = self._objective.temper(self._network.output(features[rows]))
-            return torch.log_softmax(logits, dim=1, out=logits)
+            own = features[rows]
+            # The output layer has no bias, so scaling its few inputs scales its many outputs.
+            scaled = self._objective.temper(own) / math.log(2)
+            return log_softmax_of_bits(self._network.output(with_rounded_rows(scaled))[: len(own)])
 
         return scores
+
+
+def _run_dense(stack: Stack, tokens: Tensor, positions: Tensor, *attentions: Attention) -> Tensor:
+    """Whole sequences through a stack. The rows that round their number up stay out of attention."""
+    count = tokens.numel()
+
+    def rounded(attend: Attention) -> Attention:
+        return lambda layer, projections: with_rounded_rows(attend(layer, projections[:count]))
+
+    inputs = (with_rounded_rows(part.reshape(-1)) for part in (tokens, positions))
+    return stack(next(inputs), next(inputs), *map(rounded, attentions))[:count]

@@ -1,0 +1,109 @@
+"""What the benchmarks share: their inputs, and timing a whole process."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import sentencepiece
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float  # peak resident memory of the largest process
+    stdout: str
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("model", type=Path, help="a folder with model.pt, dict.*.txt and sentencepiece.model")
+    parser.add_argument("source", type=Path, help="raw text; its suffix names the language")
+    parser.add_argument("reference", type=Path)
+    parser.add_argument("--lines", type=int, help="cut or repeat the text to this many lines")
+    return parser
+
+
+def read_lines(path: Path, count: int | None = None) -> list[str]:
+    lines = path.read_text(encoding="utf-8").split("\n")[:-1]
+    return list(islice(cycle(lines), count or len(lines)))
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> Path:
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def timed(program: str, *words: object) -> Timing:
+    """Strings are split at spaces, and paths are not."""
+    command = [str(Path(sys.executable).with_name(program))]
+    command += [part for word in words for part in (word.split() if isinstance(word, str) else [str(word)])]
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        start = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=stdout, stderr=stderr).pid, 0)
+        seconds = time.perf_counter() - start
+        stdout.seek(0)
+        stderr.seek(0)
+        if status:
+            sys.exit(f"{' '.join(command)} failed:\n{stderr.read()[-2000:]}")
+        return Timing(seconds, usage.ru_maxrss / 1024, stdout.read())
+
+
+class Workload:
+    """One test set in a scratch folder, raw and binarised, and the two commands that decode it."""
+
+    def __init__(self, args: argparse.Namespace, lines: int | None = None) -> None:
+        self._scratch = tempfile.TemporaryDirectory()
+        self.folder, self.model = Path(self._scratch.name), args.model
+        self.languages = [path.suffix[1:] for path in (args.source, args.reference)]
+        self.source, self.reference = (
+            write_lines(self.folder / f"raw{path.suffix}", read_lines(path, lines or args.lines))
+            for path in (args.source, args.reference)
+        )
+        self.data: Path | None = None
+
+    def pieces(self, path: Path) -> list[list[str]]:
+        encoder = sentencepiece.SentencePieceProcessor(model_file=str(self.model / "sentencepiece.model"))
+        return encoder.encode(read_lines(path), out_type=str)
+
+    def binarised(self) -> Path:
+        if self.data is None:
+            self.data = self.folder / "bin"
+            for path in (self.source, self.reference):
+                write_lines(self.folder / f"pieces{path.suffix}", map(" ".join, self.pieces(path)))
+            source, target = self.languages
+            dictionaries = ["--srcdict", self.model / f"dict.{source}.txt", "--tgtdict", self.model / f"dict.{target}.txt"]
+            timed("fairseq-preprocess", f"-s {source} -t {target} --testpref", self.folder / "pieces", *dictionaries, "--destdir", self.data)
+        return self.data
+
+    def generate(self, *flags: object) -> Timing:
+        return timed("fairseq-generate", self.binarised(), "--path", self.model / "model.pt", *flags)
+
+    def plugin(self, *flags: object) -> Timing:
+        return self.generate("--user-dir nlg_optverify --optverify --optverify-dir", self.folder / "plugin", *flags)
+
+    def run(self, *flags: object, command: str = "run") -> Timing:
+        files = ["--source", self.source, "--reference", self.reference, "--dir", self.folder / command]
+        return timed("nlg-optverify", command, "--model", self.model, *files, *flags)
+
+
+def nbest_lists(stdout: str) -> dict[int, list[tuple[float, str]]]:
+    found: dict[int, list[tuple[float, str]]] = {}
+    for line in stdout.split("\n"):
+        if line.startswith("H-"):
+            name, score, text = line.split("\t")
+            found.setdefault(int(name[2:]), []).append((float(score), text))
+    return dict(sorted(found.items()))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)
