@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,12 @@ def write_lines(path: Path, lines: Iterable[str]) -> Path:
     return path
 
 
+def seconds(action: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
 def timed(program: str, *words: object) -> Timing:
     """Strings are split at spaces, and paths are not."""
     command = [str(Path(sys.executable).with_name(program))]
@@ -48,12 +54,12 @@ def timed(program: str, *words: object) -> Timing:
     with tempfile.TemporaryFile("w+", encoding="utf-8") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=stdout, stderr=stderr).pid, 0)
-        seconds = time.perf_counter() - start
+        spent = time.perf_counter() - start
         stdout.seek(0)
         stderr.seek(0)
         if status:
             sys.exit(f"{' '.join(command)} failed:\n{stderr.read()[-2000:]}")
-        return Timing(seconds, usage.ru_maxrss / 1024, stdout.read())
+        return Timing(spent, usage.ru_maxrss / 1024, stdout.read())
 
 
 class Workload:
@@ -79,8 +85,20 @@ class Workload:
             for path in (self.source, self.reference):
                 write_lines(self.folder / f"pieces{path.suffix}", map(" ".join, self.pieces(path)))
             source, target = self.languages
-            dictionaries = ["--srcdict", self.model / f"dict.{source}.txt", "--tgtdict", self.model / f"dict.{target}.txt"]
-            timed("fairseq-preprocess", f"-s {source} -t {target} --testpref", self.folder / "pieces", *dictionaries, "--destdir", self.data)
+            dictionaries = [
+                "--srcdict",
+                self.model / f"dict.{source}.txt",
+                "--tgtdict",
+                self.model / f"dict.{target}.txt",
+            ]
+            timed(
+                "fairseq-preprocess",
+                f"-s {source} -t {target} --testpref",
+                self.folder / "pieces",
+                *dictionaries,
+                "--destdir",
+                self.data,
+            )
         return self.data
 
     def generate(self, *flags: object) -> Timing:

@@ -4,52 +4,35 @@ from __future__ import annotations
 
 import argparse
 import os
-import time
 from collections.abc import Callable
 from functools import partial
 
 import ctranslate2
 import torch
-from harness import Workload, arguments, print_table
+from harness import Workload, arguments, print_table, seconds
+from loaded import Loaded
 
-import nlg_optverify
 from nlg_optverify.decoding.beam import beam_search
 from nlg_optverify.decoding.forced import force
 from nlg_optverify.hosts.fast.kernels import Linear
-from nlg_optverify.hosts.host import Host
-from nlg_optverify.hosts.loading import load_model
 from nlg_optverify.options import RunOptions
-from nlg_optverify.pipeline.corpus import Corpus, Entry, in_batches
+from nlg_optverify.pipeline.corpus import Entry, in_batches
 from nlg_optverify.pipeline.text_run import OWN_MAX_TOKENS
-from nlg_optverify.pipeline.texts import Texts
 from nlg_optverify.pipeline.verifier import MOST_ROWS
-from nlg_optverify.pipeline.workers import Workers
-from nlg_optverify.report.textfile import TextLines
 
 BEAM = 5
 CORES = len(os.sched_getaffinity(0))
 
 
-class Ours:
-    def __init__(self, work: Workload) -> None:
-        nlg_optverify.register()
-        loaded = load_model(str(work.model), RunOptions())
-        self.host = Host(loaded.generator)
-        texts = Texts(TextLines.read(work.source), [TextLines.read(work.reference)])
-        self._corpus = Corpus(loaded, self.host, texts, RunOptions())
-        self.entries = [self._corpus.entry(line) for line in range(len(texts.source))]
-        self.expansions = 0
+class Ours(Loaded):
+    expansions = 0
 
     def __call__(self) -> None:
-        workers = Workers(True, self.host.stop)
-        with self.host.borrowed():
-            self.expansions = sum(workers.map(self._decode, in_batches(self.entries, MOST_ROWS // BEAM, OWN_MAX_TOKENS)))
-        workers.close()
-        self.host.stop.clear()
+        batches = in_batches(self.entries, MOST_ROWS // BEAM, OWN_MAX_TOKENS)
+        self.expansions = sum(self.on_all_cores(self._decode, batches))
 
-    @torch.inference_mode()
     def _decode(self, entries: list[Entry]) -> int:
-        batch, lines = self._corpus.batch(entries)
+        batch, lines = self.corpus.batch(entries)
         model = self.host.quickest(batch)
         results = beam_search(model, batch.limits, list(range(len(lines))), BEAM, most_rows=MOST_ROWS)
         force(model, batch.limits, [(row, line.references[0].tokens) for row, line in enumerate(lines)])
@@ -57,55 +40,55 @@ class Ours:
 
     def operations(self) -> float:
         """In products with weights: the search, the references, and the source on both sides of cross-attention."""
-        model = self.host.models[0]
-        linear = {name: part.weight.numel() for name, part in model.named_modules() if isinstance(part, torch.nn.Linear)}
+        parts = self.host.models[0].named_modules()
+        sizes = {name: part.weight.numel() for name, part in parts if isinstance(part, torch.nn.Linear)}
         reads_source = ("encoder_attn.k_proj", "encoder_attn.v_proj")
-        per_source = sum(size for name, size in linear.items() if name.startswith("encoder") or name.endswith(reads_source))
+        per_source = sum(sizes[name] for name in sizes if name.startswith("encoder") or name.endswith(reads_source))
         sources, targets = (sum(entry.size[side] for entry in self.entries) for side in (0, 1))
-        return 2.0 * (per_source * sources + (sum(linear.values()) - per_source) * (self.expansions + targets))
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+        return 2.0 * (per_source * sources + (sum(sizes.values()) - per_source) * (self.expansions + targets))
 
 
 def matrix_rate() -> float:
     """Operations in a second: one core's best on a product that fits its cache, times the cores."""
     torch.set_num_threads(1)
     product, rows = Linear(torch.randn(512, 256), None, packed=True), torch.randn(256, 256)
-    best = min(seconds(lambda: [product(rows) for _ in range(20)] and None) for _ in range(30))
+    best = min(seconds(product, rows) for _ in range(500))
     torch.set_num_threads(CORES)
-    return CORES * 20 * 2 * 256 * 256 * 512 / best
+    return CORES * 2 * 256 * 256 * 512 / best
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--peer-batches", default="32,64", help="batch sizes to try CTranslate2 with")
+    parser.add_argument("--peer-batches", default="16,32,64", help="batch sizes to try CTranslate2 with")
     args = parser.parse_args()
     work = Workload(args)
-    ours = Ours(work)
-    converter = ctranslate2.converters.FairseqConverter(str(work.model / "model.pt"), str(work.binarised()), *work.languages)
+    ours = Ours(work, RunOptions())
     torch.serialization.add_safe_globals([argparse.Namespace])  # the converter reads the checkpoint by itself
+    converter = ctranslate2.converters.FairseqConverter(
+        str(work.model / "model.pt"), str(work.binarised()), *work.languages
+    )
     converted = converter.convert(str(work.folder / "ct2"), quantization="float32")
     sources, references = work.pieces(work.source), work.pieces(work.reference)
 
     def peer(workers: int, batch: int) -> None:
         translator = ctranslate2.Translator(converted, inter_threads=workers, intra_threads=CORES // workers)
-        translator.translate_batch(sources, beam_size=BEAM, max_batch_size=batch, max_decoding_length=201, return_scores=True)
+        translator.translate_batch(
+            sources, beam_size=BEAM, max_batch_size=batch, max_decoding_length=201, return_scores=True
+        )
         translator.score_batch(sources, references, max_batch_size=batch)
 
     routes: dict[str, Callable[[], None]] = {"nlg_optverify": ours}
     for workers, batch in [(CORES, int(batch)) for batch in args.peer_batches.split(",")] + [(1, 64)]:
-        routes[f"CTranslate2 {ctranslate2.__version__}, {workers} x {CORES // workers} threads, batches of {batch}"] = partial(peer, workers, batch)
+        name = f"CTranslate2 {ctranslate2.__version__}, {workers} x {CORES // workers} threads, batches of {batch}"
+        routes[name] = partial(peer, workers, batch)
     rounds = [[seconds(route) for route in routes.values()] for _ in range(args.repeats)]
     best = [min(column) for column in zip(*rounds)]
     print_table(["decoder", "seconds", "over ours"], ((name, own, own / best[0]) for name, own in zip(routes, best)))
     operations, rate = ours.operations(), matrix_rate()
     floor = operations / rate
-    print(f"\nFloor: {operations / 1e12:.2f} TFLOP at {rate / 1e9:.0f} GFLOP/s is {floor:.1f} s; we take {best[0] / floor:.1f} times that.")
+    print(f"\nFloor: {operations / 1e12:.2f} TFLOP at {rate / 1e9:.0f} GFLOP/s is {floor:.1f} s.")
+    print(f"We take {best[0] / floor:.1f} times that.")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from harness import seconds
 from msgspec.structs import replace
 
 from nlg_optverify.report.formats import DEFAULT_FORMATS, FORMATS, render
@@ -29,12 +29,6 @@ CONTROLS = {
     "search for a common word": ("query", "the", ""),
     "search for an absent word": ("query", "zebra crossing", ""),
 }
-
-
-def seconds(action, *arguments) -> float:
-    start = time.perf_counter()
-    action(*arguments)
-    return time.perf_counter() - start
 
 
 def time_formats(report: Report, directory: Path) -> None:

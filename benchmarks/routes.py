@@ -14,7 +14,9 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--search", default="--beam 5", help="decoding flags for every route")
-    parser.add_argument("--fairseq", default="--batch-size 64 --post-process sentencepiece", help="for fairseq-generate")
+    parser.add_argument(
+        "--fairseq", default="--batch-size 64 --post-process sentencepiece", help="for fairseq-generate"
+    )
     parser.add_argument("--data", type=Path, help="a data-bin of the same text, for a model without SentencePiece")
     args = parser.parse_args()
     work = Workload(args)
