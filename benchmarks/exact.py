@@ -18,7 +18,8 @@ from nlg_optverify.decoding.objective import Limits
 from nlg_optverify.decoding.stepper import Ensemble
 from nlg_optverify.options import DEFAULT_BUDGET, RunOptions
 from nlg_optverify.pipeline.corpus import Entry, in_batches
-from nlg_optverify.pipeline.text_run import EXACT_BATCH, OWN_MAX_TOKENS
+from nlg_optverify.pipeline.text_run import EXACT_BATCH
+from nlg_optverify.pipeline.verifier import MOST_TOKENS
 
 BEAM = 5
 TIE = 1e-4
@@ -78,7 +79,7 @@ def beside_depth_first(work: Workload, sentences: int, budget: int) -> None:
         return [(line.id, quest) for line, quest in zip(lines, quests)]
 
     start = time.perf_counter()
-    batches = in_batches([loaded.entries[line] for line in decided], EXACT_BATCH, OWN_MAX_TOKENS)
+    batches = in_batches([loaded.entries[line] for line in decided], EXACT_BATCH, MOST_TOKENS)
     quests = dict(pair for part in loaded.on_all_cores(ours, batches) for pair in part)
     fast = time.perf_counter() - start
     same = sum(quest.found == decided[line][1].found for line, quest in quests.items())

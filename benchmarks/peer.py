@@ -14,11 +14,10 @@ from loaded import Loaded
 
 from nlg_optverify.decoding.beam import beam_search
 from nlg_optverify.decoding.forced import force
-from nlg_optverify.hosts.fast.kernels import Linear
+from nlg_optverify.hosts.fast.products import Backend
 from nlg_optverify.options import RunOptions
 from nlg_optverify.pipeline.corpus import Entry, in_batches
-from nlg_optverify.pipeline.text_run import OWN_MAX_TOKENS
-from nlg_optverify.pipeline.verifier import MOST_ROWS
+from nlg_optverify.pipeline.verifier import MOST_ROWS, MOST_TOKENS
 
 BEAM = 5
 CORES = len(os.sched_getaffinity(0))
@@ -28,7 +27,7 @@ class Ours(Loaded):
     expansions = 0
 
     def __call__(self) -> None:
-        batches = in_batches(self.entries, MOST_ROWS // BEAM, OWN_MAX_TOKENS)
+        batches = list(in_batches(self.entries, MOST_ROWS // BEAM, MOST_TOKENS))[::-1]
         self.expansions = sum(self.on_all_cores(self._decode, batches))
 
     def _decode(self, entries: list[Entry]) -> int:
@@ -51,7 +50,7 @@ class Ours(Loaded):
 def matrix_rate() -> float:
     """Operations in a second: one core's best on a product that fits its cache, times the cores."""
     torch.set_num_threads(1)
-    product, rows = Linear(torch.randn(512, 256), None, packed=True), torch.randn(256, 256)
+    product, rows = Backend.choose(256, few_rows=True).linear(torch.nn.Linear(256, 512)), torch.randn(256, 256)
     best = min(seconds(product, rows) for _ in range(500))
     torch.set_num_threads(CORES)
     return CORES * 2 * 256 * 256 * 512 / best

@@ -15,7 +15,7 @@ from toy import EXTENSIONS, assert_same_records, optverify, spawn
 
 from nlg_optverify.decoding.beam import beam_search, best_continuations
 from nlg_optverify.decoding.observer import ReferenceTracker
-from nlg_optverify.hosts.fast import coverage
+from nlg_optverify.hosts.fast import coverage, products, stepper
 from nlg_optverify.pipeline import workers
 
 COVERED = ["post-norm", "pre-norm", "no positions", "narrow encoder", "bart", "mbart"]
@@ -37,7 +37,12 @@ def random_case(seed, words, architectures):
 
 
 @pytest.mark.parametrize("seed", range(36))
-def test_nbest_lists_are_fairseqs(seed):
+def test_nbest_lists_are_fairseqs(seed, monkeypatch):
+    # Every route through the products and cross-attention, whichever this CPU would choose.
+    onednn = seed % 4 < 2 and torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(products.Backend, "choose", lambda _, few_rows: products.Backend(onednn, onednn and few_rows))
+    monkeypatch.setattr(products, "SMALL_PRODUCT", 2**9)
+    monkeypatch.setattr(stepper, "DENSE_RUN", 0 if seed // 12 == 1 else 2**18)
     architectures = [COVERED[seed % len(COVERED)]] + ["pre-norm"] * (seed % 5 == 0)
     chance, host, batch = random_case(seed, (8, 300)[seed // 6 % 2], architectures)
     assert host.obstacle is None
@@ -93,7 +98,7 @@ def test_losses_are_those_of_a_plain_beam_search():
     [
         "--batch-size 7",
         "--beam 1 --unnormalized",
-        "--prefix-size 9",
+        "--prefix-size 9 --batch-size 3",
         "--max-len-a 0.5 --max-len-b 1 --batch-size 5",
         "--no-repeat-ngram-size 2 --min-len 20",
         "SUPPRESSING",
@@ -107,6 +112,7 @@ def test_fairseq_generate_prints_the_same_nbest_lists_with_either(options, toy, 
     monkeypatch.setattr(workers, "available_threads", lambda: 2)  # so that each batch is split on any machine
     fast, fast_report = optverify(toy.bin, model, tmp_path / "fast", *flags, "--nbest 8 --optverify-decoder fast")
     assert fast_report.settings.decoder == "fast" and "Decoder: fast" in fast.stderr
+    assert [fast.lines(tag) for tag in "ST"] == [stock.lines(tag) for tag in "ST"]
     for theirs, ours in zip(stock.lines("H").values(), fast.lines("H").values()):
         assert [pieces for _, pieces in ours] == [pieces for _, pieces in theirs]
         assert [float(score) for score, _ in ours] == pytest.approx([float(score) for score, _ in theirs], abs=1e-4)

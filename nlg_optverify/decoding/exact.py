@@ -22,7 +22,7 @@ from nlg_optverify.decoding.beam import bar_nan
 from nlg_optverify.decoding.objective import Limits
 from nlg_optverify.decoding.stepper import BLOCK, Ensemble
 
-NARROW_WIDTHS = (16, 128)
+NARROW_WIDTHS = (32, 128)
 MOST_CHILDREN = 2**18  # of one step: bounds the memory of each depth
 HORIZON_GROWTH = 1.15
 
@@ -65,7 +65,8 @@ def exact_search(model: Ensemble, limits: Limits, quests: Sequence[Quest], budge
     def still_open() -> list[Quest]:
         return [quest for quest in quests if quest.proved_to_length < longest and quest.expansions < budget]
 
-    for width in dict.fromkeys(min(width, rows) for width in NARROW_WIDTHS):
+    # Without a length penalty the full pass mostly ends, so a second narrow one would only repeat its work.
+    for width in dict.fromkeys(min(width, rows) for width in NARROW_WIDTHS[: 2 if needs_horizon else 1]):
         waiting = still_open()
         for first in range(0, len(waiting), rows // width):
             group = waiting[first : first + rows // width]

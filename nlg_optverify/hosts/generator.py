@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 from fairseq import search
+from fairseq.data import Dictionary
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor, nn
 
@@ -166,6 +168,17 @@ def replacing(owner: Any, name: str, value: Any) -> Iterator[None]:
     finally:
         del own[name]
         own.update(before)
+
+
+def printing_from_lists(dictionary: Any) -> AbstractContextManager[None]:
+    """fairseq spells a tensor one element at a time, and each takes the interpreter from our threads."""
+    string = partial(_string, dictionary)  # not a closure: a data loader may pickle the dictionary
+    return replacing(dictionary, "string", string) if type(dictionary) is Dictionary else nullcontext()
+
+
+def _string(dictionary: Any, tokens: Any, *args: Any, **kwargs: Any) -> Any:
+    is_row = torch.is_tensor(tokens) and tokens.dim() == 1
+    return Dictionary.string(dictionary, tokens.tolist() if is_row else tokens, *args, **kwargs)
 
 
 def search_with_fairseq(

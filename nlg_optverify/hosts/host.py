@@ -15,7 +15,7 @@ from nlg_optverify.decoding.forced import Scored
 from nlg_optverify.decoding.observer import ReferenceTracker
 from nlg_optverify.decoding.stepper import Ensemble, Stepper
 from nlg_optverify.hosts.fast import coverage
-from nlg_optverify.hosts.fast.kernels import warm_up
+from nlg_optverify.hosts.fast.attention import warm_up
 from nlg_optverify.hosts.fast.network import Network
 from nlg_optverify.hosts.fast.stepper import FastStepper
 from nlg_optverify.hosts.generator import (

@@ -19,14 +19,13 @@ from nlg_optverify.pipeline.ledger import Ledger
 from nlg_optverify.pipeline.lines import data_hash
 from nlg_optverify.pipeline.recording import skipped_record
 from nlg_optverify.pipeline.texts import Job
-from nlg_optverify.pipeline.verifier import MOST_ROWS, Verifier, Work
+from nlg_optverify.pipeline.verifier import MOST_ROWS, MOST_TOKENS, Verifier, Work
 from nlg_optverify.pipeline.workers import Workers
 from nlg_optverify.report.stored import Report
 
 logger = logging.getLogger("nlg_optverify")
 
 WINDOW = 10_000  # lines that are encoded and sorted at a time, so that memory stays flat
-OWN_MAX_TOKENS = 4096
 EXACT_BATCH = 16  # exact search is slow, so its records should reach the disk in small lots
 
 
@@ -153,6 +152,8 @@ class _Run:
         size = min(size, max(1, -(-len(entries) // (2 * settings.shards))))
         # The sampled lines share batches, so that the deeper search has full ones too.
         sampled = self._verifier.sampled
-        yield from in_batches([entry for entry in entries if entry.line.id not in sampled], size, OWN_MAX_TOKENS)
         deeper_size = min(size, EXACT_BATCH if exact else max(1, size // 4))
-        yield from in_batches([entry for entry in entries if entry.line.id in sampled], deeper_size, OWN_MAX_TOKENS)
+        for is_sampled, most in ((True, deeper_size), (False, size)):
+            own = [entry for entry in entries if (entry.line.id in sampled) == is_sampled]
+            # The longest first, so that no core is left alone with them at the end.
+            yield from reversed(list(in_batches(own, most, MOST_TOKENS)))

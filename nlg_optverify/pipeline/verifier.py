@@ -25,6 +25,7 @@ from nlg_optverify.pipeline.recording import BITS, LineRecorder, skipped_record
 from nlg_optverify.pipeline.workers import shrinking
 
 MOST_ROWS = 640  # hypotheses in one of our beam searches; more would only leave the cache
+MOST_TOKENS = 8192  # in a batch that we make ourselves
 
 
 class Searched(NamedTuple):

@@ -15,7 +15,14 @@ from nlg_optverify.attribution.settings import Settings
 from nlg_optverify.errors import OptverifyError, describe
 from nlg_optverify.hosts.codec import Codec
 from nlg_optverify.hosts.dataset import examples_of
-from nlg_optverify.hosts.generator import Batch, from_fairseq, read_batch, search_with_fairseq, to_fairseq
+from nlg_optverify.hosts.generator import (
+    Batch,
+    from_fairseq,
+    printing_from_lists,
+    read_batch,
+    search_with_fairseq,
+    to_fairseq,
+)
 from nlg_optverify.hosts.host import Host
 from nlg_optverify.hosts.subwords import load_sentencepiece, target_side
 from nlg_optverify.options import PluginOptions
@@ -23,7 +30,7 @@ from nlg_optverify.pipeline.describing import batching_of, choose_decoder, descr
 from nlg_optverify.pipeline.ledger import Ledger
 from nlg_optverify.pipeline.lines import Line
 from nlg_optverify.pipeline.recording import skipped_record
-from nlg_optverify.pipeline.verifier import Outcome, Searched, Verifier, Work
+from nlg_optverify.pipeline.verifier import MOST_ROWS, Outcome, Searched, Verifier, Work
 from nlg_optverify.pipeline.workers import Workers
 from nlg_optverify.plugin.lookahead import Lookahead, coming_batches
 from nlg_optverify.plugin.testset import TestSet
@@ -54,12 +61,18 @@ class Attachment:
         self._failure: OptverifyError | None = None
         self._is_first = True
         self._borrowing = ExitStack()
-        self._lookahead: Lookahead[list[Outcome]] | None = None
+        self._lookahead: Lookahead | None = None
         if settings.decoder == "fast":
             self._borrowing.enter_context(host.borrowed())
-            coming = coming_batches(task, generator, epoch_iterator, cfg.generation.prefix_size)
+            exact = settings.deeper is not None and settings.deeper.method == "exact"
+            most = 0 if settings.search.batching or exact else MOST_ROWS // settings.search.beam
+            coming = coming_batches(task, generator, epoch_iterator, cfg.generation.prefix_size, most)
             ahead = self._workers.count > 1 and isinstance(epoch_iterator, EpochBatchIterator)
             self._lookahead = Lookahead(coming, self._start, self._workers.count + 1 if ahead else 0)
+        self._printing = ExitStack()
+        for codec, side in ((source_codec, "source_dictionary"), (self._codec, "target_dictionary")):
+            if codec is not None and settings.decoder == "fast":
+                self._printing.enter_context(printing_from_lists(getattr(task, side)))
         self._stock_generate = generator.generate
         generator.generate = self._generate  # the one place that sees the real prefix and start token
 
@@ -111,14 +124,20 @@ class Attachment:
         tracker = self._verifier.tracker(work.lines)
         hypotheses = search_with_fairseq(self._host.generator, self._stock_generate, batch, tracker)
         work.searched = [Searched({beam: from_fairseq(own)}, lost) for own, lost in zip(hypotheses, tracker.losses)]
-        count = min(self._workers.count, len(batch))
-        parts = [list(range(first, len(batch), count)) for first in range(count)]
         with self._deferring_failure():
             self._borrowing.enter_context(self._host.borrowed())
-            for outcomes in self._workers.map(lambda rows: self._verifier.verify(work, rows), parts):
+            for outcomes in self._workers.map(lambda rows: self._verifier.verify(work, rows), self._parts(work.lines)):
                 self._store(outcomes)
             self._borrowing.close()
         return hypotheses
+
+    def _parts(self, lines: list[Line]) -> list[list[int]]:
+        """Rows for each worker. A few sampled lines stay together, as a deeper search costs little more for more."""
+        sampled = [row for row, line in enumerate(lines) if line.id in self._verifier.sampled]
+        apart = [sampled] if self._workers.count > 1 and 0 < 4 * len(sampled) <= len(lines) else []
+        rest = [row for row in range(len(lines)) if not apart or row not in sampled]
+        count = min(self._workers.count - len(apart), len(rest))
+        return apart + [rest[first::count] for first in range(count)]
 
     def _work(self, batch: Batch) -> Work:
         lines = [self._test_set.line(example) for example in examples_of(batch.sample, self._codec.pad)]
@@ -165,6 +184,7 @@ class Attachment:
 
     def close(self, error: BaseException | None) -> None:
         self._stop_working()
+        self._printing.close()
         self._ledger.close(self._failure or error)
 
 

@@ -1,41 +1,63 @@
-"""Starting on fairseq's next batches before it asks for them, so that every core has a whole batch."""
+"""Starting on fairseq's next batches before it asks for them, so that every core has a full batch."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
 from nlg_optverify.hosts.generator import Batch, arguments_of, read_batch
+from nlg_optverify.pipeline.verifier import MOST_TOKENS, Outcome
 
-Result = TypeVar("Result")
+
+class Guess(NamedTuple):
+    calls: list[Batch]  # that `fairseq-generate` is expected to make
+    joined: Batch  # all of their sentences
 
 
-def coming_batches(task: Any, generator: Any, epoch_iterator: Any, prefix_size: int) -> Iterator[Batch]:
-    """The calls that `fairseq-generate` is expected to make."""
-    own = epoch_iterator.frozen_batches[epoch_iterator.shard_id :: epoch_iterator.num_shards]
-    for indices in own:
+def coming_batches(task: Any, generator: Any, epoch_iterator: Any, prefix_size: int, most: int) -> Iterator[Guess]:
+    """Neighbouring batches are joined up to `most` sentences, since every step has a fixed cost."""
+
+    def batch_of(indices: list[int]) -> Batch:
         sample = epoch_iterator.collate_fn([epoch_iterator.dataset[index] for index in indices])
         prefix = sample["target"][:, :prefix_size] if prefix_size else None
-        yield read_batch(generator, sample, arguments_of(task, generator, sample, prefix))
+        return read_batch(generator, sample, arguments_of(task, generator, sample, prefix))
+
+    calls: list[Batch] = []
+    joined: list[int] = []
+    for indices in epoch_iterator.frozen_batches[epoch_iterator.shard_id :: epoch_iterator.num_shards]:
+        call, count = batch_of(indices), len(joined) + len(indices)
+        if calls and (count > most or count * call.source.size(1) > MOST_TOKENS):
+            yield Guess(calls, batch_of(joined))
+            calls, joined = [], []
+        calls.append(call)
+        joined.extend(indices)
+    if calls:
+        yield Guess(calls, batch_of(joined))
 
 
-class Lookahead(Generic[Result]):
+class Lookahead:
     """A result is used only for the very call that it was started for, so a wrong guess costs only time."""
 
-    def __init__(self, coming: Iterator[Batch], start: Callable[[Batch], Future[Result]], depth: int) -> None:
+    def __init__(self, coming: Iterator[Guess], start: Callable[[Batch], Future[list[Outcome]]], depth: int) -> None:
         self._coming, self._start, self._depth = coming, start, depth
-        self._started: list[tuple[Batch, Future[Result]]] = []
+        self._started: deque[tuple[deque[Batch], Future[list[Outcome]]]] = deque()
 
-    def result(self, batch: Batch) -> Result:
+    def result(self, batch: Batch) -> list[Outcome]:
         while len(self._started) < self._depth and (guess := next(self._coming, None)) is not None:
-            self._started.append((guess, self._start(guess)))
-        if self._started and _same(self._started[0][0], batch):
-            return self._started.pop(0)[1].result()
-        self._depth, self._started = 0, []
-        return self._start(batch).result()
+            self._started.append((deque(guess.calls), self._start(guess.joined)))
+        if not self._started or not _same(self._started[0][0].popleft(), batch):
+            self._depth = 0
+            self._started.clear()
+            return self._start(batch).result()
+        later_calls, future = self._started[0]
+        if not later_calls:
+            self._started.popleft()
+        outcomes = {outcome.line.id: outcome for outcome in future.result()}
+        return [outcomes[line_id] for line_id in batch.sample["id"].tolist()]
 
 
 def _same(guess: Batch, batch: Batch) -> bool:

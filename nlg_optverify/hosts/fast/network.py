@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from nlg_optverify.decoding.stepper import padded_width
-from nlg_optverify.hosts.fast.kernels import Linear
+from nlg_optverify.hosts.fast.products import Backend, Linear
 
 # Takes the layer's number and its projections: rows x 3 x heads x width for self-attention
 # (queries, keys, values), rows x heads x width for cross-attention. Gives rows x (heads * width).
@@ -28,17 +28,16 @@ class _Norm:
 
 
 class _Layer:
-    def __init__(self, layer: Any, number: int, packed: bool) -> None:
+    def __init__(self, layer: Any, number: int, backend: Backend) -> None:
         own, cross = layer.self_attn, getattr(layer, "encoder_attn", None)
         self._number, self._heads, self._norm_first = number, own.num_heads, layer.normalize_before
-        self._self_in = Linear.of(own.q_proj, own.k_proj, own.v_proj, packed=packed)
-        self._self_out, self._self_norm = Linear.of(own.out_proj, packed=packed), _Norm(layer.self_attn_layer_norm)
+        self._self_in = backend.linear(own.q_proj, own.k_proj, own.v_proj)
+        self._self_out, self._self_norm = backend.linear(own.out_proj), _Norm(layer.self_attn_layer_norm)
         if cross is not None:
-            self._cross_in = Linear.of(cross.q_proj, packed=packed)
-            self._cross_out = Linear.of(cross.out_proj, packed=packed)
+            self._cross_in = backend.linear(cross.q_proj)
+            self._cross_out = backend.linear(cross.out_proj)
             self._cross_norm = _Norm(layer.encoder_attn_layer_norm)
-            self.source_projections = [Linear.of(part, packed=False) for part in (cross.k_proj, cross.v_proj)]
-        self._up, self._down = Linear.of(layer.fc1, packed=packed), Linear.of(layer.fc2, packed=packed)
+        self._up, self._down = backend.linear(layer.fc1), backend.linear(layer.fc2)
         self._activation = torch.relu_ if layer.activation_fn is functional.relu else layer.activation_fn
         self._final_norm = _Norm(layer.final_layer_norm)
 
@@ -64,9 +63,10 @@ class _Layer:
 class Stack:
     """An encoder or a decoder, from tokens to final features."""
 
-    def __init__(self, module: Any, packed: bool) -> None:
-        self.layers = [_Layer(layer, number, packed) for number, layer in enumerate(module.layers)]
+    def __init__(self, module: Any, *, few_rows: bool) -> None:
         self.heads, self.width = module.layers[0].self_attn.num_heads, module.embed_tokens.embedding_dim
+        self.backend = Backend.choose(self.width, few_rows=few_rows)
+        self.layers = [_Layer(layer, number, self.backend) for number, layer in enumerate(module.layers)]
         self.pad: int = module.padding_idx
         self._embedding, self._scale = module.embed_tokens.weight, module.embed_scale
         self._positions = _position_table(module)
@@ -99,9 +99,22 @@ class Network:
     """A model's weights, laid out once for every batch."""
 
     def __init__(self, model: Any) -> None:
-        self.encoder = Stack(model.encoder, packed=False)
-        self.decoder = Stack(model.decoder, packed=True)
+        self.encoder = Stack(model.encoder, few_rows=False)
+        self.decoder = Stack(model.decoder, few_rows=True)
+        self.source_projections = [
+            [self.encoder.backend.linear(part) for part in (layer.encoder_attn.k_proj, layer.encoder_attn.v_proj)]
+            for layer in model.decoder.layers
+        ]
         weight = model.decoder.output_projection.weight
         spare = padded_width(len(weight)) - len(weight)
         bias = functional.pad(weight.new_zeros(len(weight)), (0, spare), value=-math.inf)
-        self.output = Linear(functional.pad(weight, (0, 0, 0, spare)), bias, packed=True)
+        self._output = Linear(functional.pad(weight, (0, 0, 0, spare)), bias, self.decoder.backend)
+
+    def log_probabilities(self, features: Tensor) -> Tensor:
+        """`exp2` is two or three times as fast as `exp`, so the logits are made in base 2."""
+        logits = self._output(self.decoder.backend.rounded(features / math.log(2)))[: features.size(0)]
+        sums = torch.exp2(logits).sum(dim=1, keepdim=True)
+        lowest, highest = sums.aminmax()
+        if lowest.item() > 1e-20 and highest.item() < 1e30:
+            return torch.add(sums.log_().neg_(), logits, alpha=math.log(2), out=logits)
+        return torch.log_softmax(logits.mul_(math.log(2)), dim=1)  # it takes out the maximum first

@@ -14,11 +14,12 @@ from torch import Tensor
 
 from nlg_optverify.decoding.objective import Objective
 from nlg_optverify.decoding.stepper import Scores
-from nlg_optverify.hosts.fast.kernels import Lookup, attend_in_sequences, log_softmax_of_bits, with_rounded_rows
+from nlg_optverify.hosts.fast.attention import Lookup, Runs, attend_in_sequences
 from nlg_optverify.hosts.fast.network import Attention, Network, Stack
 
 ENCODER_TOKENS = 2048  # at once: more would leave the CPU's cache
 STEPS_BETWEEN_COMPACTIONS = 12
+DENSE_RUN = 2**18  # rows x positions x width of an average run, from which dense cross-attention is faster
 BRANCHING_BYTES = 2**21  # of the pool, for each depth of an exact search
 
 
@@ -47,7 +48,7 @@ class _State(NamedTuple):
     pool: _Pool
     paths: Tensor  # rows x steps
     sentences: Tensor
-    source: Lookup
+    source: Lookup | Runs
 
 
 class FastStepper:
@@ -60,11 +61,13 @@ class FastStepper:
         padding = source_tokens == network.encoder.pad
         self._source_bias = torch.zeros(padding.shape).masked_fill_(padding, -math.inf)
         rows = self._encode(source_tokens, ~padding) if encoded is None else encoded.reshape(padding.numel(), -1)
-        # For each layer, keys and values: sentences x positions x heads x width.
-        rows, shape = with_rounded_rows(rows), (*padding.shape, decoder.heads, -1)
+        rows, shape = network.encoder.backend.rounded(rows), (*padding.shape, decoder.heads, -1)
+        # For each layer, keys and values: sentences x heads x positions x width.
         self._source = [
-            [part(rows)[: padding.numel()].view(shape) for part in layer.source_projections] for layer in decoder.layers
+            [part(rows)[: padding.numel()].view(shape).transpose(1, 2).contiguous() for part in layer]
+            for layer in network.source_projections
         ]
+        self._spans = _spans(~padding)
         slot_bytes = 8 * len(decoder.layers) * decoder.width
         self.branching_rows = min(512, max(32, BRANCHING_BYTES // slot_bytes))
 
@@ -81,18 +84,19 @@ class FastStepper:
 
     def step(self, state: Any, parents: Tensor | None, sentences: Tensor, history: Tensor) -> tuple[Any, Scores]:
         decoder, count = self._network.decoder, len(sentences)
-        sentences, tokens = with_rounded_rows(sentences), with_rounded_rows(history[:, -1])
+        sentences, tokens = decoder.backend.rounded(sentences), decoder.backend.rounded(history[:, -1])
         rows = len(tokens)
         if state is None or parents is None:
             shape = (2, rows, decoder.heads, decoder.width // decoder.heads)
             pool, paths = _Pool([torch.empty(shape) for _ in decoder.layers], 0), tokens.new_empty((rows, 0))
         else:
-            pool, paths = state.pool, state.paths.index_select(0, with_rounded_rows(parents))
+            pool, paths = state.pool, state.paths.index_select(0, decoder.backend.rounded(parents))
         if pool.used + rows > pool.slots:
             pool, paths = pool.compacted(paths, STEPS_BETWEEN_COMPACTIONS * rows)
         fresh = slice(pool.used, pool.used + rows)
         paths = torch.cat([paths, torch.arange(fresh.start, fresh.stop)[:, None]], dim=1)
-        own = Lookup.of(paths, decoder.heads, pool.slots)
+        vectors = (paths * decoder.heads)[:, None] + torch.arange(decoder.heads)[:, None]
+        own = Lookup.of(vectors, pool.slots * decoder.heads)
         same_sentences = state is not None and torch.equal(state.sentences, sentences)
         source = state.source if same_sentences else self._source_lookup(sentences)
 
@@ -107,30 +111,35 @@ class FastStepper:
         features = decoder(tokens, history.size(1), attend_self, attend_source)
         return _State(_Pool(pool.layers, fresh.stop), paths, sentences, source), self._scores(features[:count])
 
-    def _source_lookup(self, sentences: Tensor) -> Lookup:
-        bias = self._source_bias
-        paths = sentences[:, None] * bias.size(1) + torch.arange(bias.size(1))
-        return Lookup.of(paths, self._network.decoder.heads, bias.numel(), bias[sentences])
+    def _source_lookup(self, sentences: Tensor) -> Lookup | Runs:
+        decoder, bias = self._network.decoder, self._source_bias
+        owners, counts = sentences.unique_consecutive(return_counts=True)
+        if self._spans and len(sentences) * bias.size(1) * decoder.width >= DENSE_RUN * len(owners):
+            return Runs(counts.tolist(), [(sentence, self._spans[sentence]) for sentence in owners.tolist()])
+        vectors = torch.arange(bias.numel() * decoder.heads).view(len(bias), decoder.heads, -1)
+        return Lookup.of(vectors[sentences], vectors.numel(), bias[sentences])
 
     def force(self, sentences: Tensor, history: Tensor) -> Scores:
         def attend_self(_: int, projections: Tensor) -> Tensor:
             return attend_in_sequences(projections.unflatten(0, history.shape).unbind(2), None)
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
-            source = [part.index_select(0, sentences) for part in self._source[layer]]
+            source = [part.index_select(0, sentences).transpose(1, 2) for part in self._source[layer]]
             return attend_in_sequences([queries.unflatten(0, history.shape), *source], self._source_bias[sentences])
 
         positions = torch.arange(1, history.size(1) + 1).expand_as(history)
         return self._scores(_run_dense(self._network.decoder, history, positions, attend_self, attend_source))
 
     def _scores(self, features: Tensor) -> Scores:
-        def scores(rows: slice | Tensor) -> Tensor:
-            own = features[rows]
-            # The output layer has no bias, so scaling its few inputs scales its many outputs.
-            scaled = self._objective.temper(own) / math.log(2)
-            return log_softmax_of_bits(self._network.output(with_rounded_rows(scaled))[: len(own)])
+        # The output layer has no bias, so tempering its few inputs tempers its many outputs.
+        return lambda rows: self._network.log_probabilities(self._objective.temper(features[rows]))
 
-        return scores
+
+def _spans(real: Tensor) -> list[slice] | None:
+    """Where each source lies in its padded row; None if one has a `<pad>` among its words."""
+    firsts, counts = real.int().argmax(dim=1).tolist(), real.sum(dim=1).tolist()
+    spans = [slice(first, first + count) for first, count in zip(firsts, counts)]
+    return spans if all(all(row[span]) for row, span in zip(real.tolist(), spans)) else None
 
 
 def _run_dense(stack: Stack, tokens: Tensor, positions: Tensor, *attentions: Attention) -> Tensor:
@@ -138,7 +147,7 @@ def _run_dense(stack: Stack, tokens: Tensor, positions: Tensor, *attentions: Att
     count = tokens.numel()
 
     def rounded(attend: Attention) -> Attention:
-        return lambda layer, projections: with_rounded_rows(attend(layer, projections[:count]))
+        return lambda layer, projections: stack.backend.rounded(attend(layer, projections[:count]))
 
-    inputs = (with_rounded_rows(part.reshape(-1)) for part in (tokens, positions))
+    inputs = (stack.backend.rounded(part.reshape(-1)) for part in (tokens, positions))
     return stack(next(inputs), next(inputs), *map(rounded, attentions))[:count]
