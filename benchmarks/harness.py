@@ -28,11 +28,13 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("source", type=Path, help="raw text; its suffix names the language")
     parser.add_argument("reference", type=Path)
     parser.add_argument("--lines", type=int, help="cut or repeat the text to this many lines")
+    parser.add_argument("--join", type=int, default=1, help="make each line of this many, for long sentences")
     return parser
 
 
-def read_lines(path: Path, count: int | None = None) -> list[str]:
+def read_lines(path: Path, count: int | None = None, join: int = 1) -> list[str]:
     lines = path.read_text(encoding="utf-8").split("\n")[:-1]
+    lines = [" ".join(lines[first : first + join]) for first in range(0, len(lines), join)]
     return list(islice(cycle(lines), count or len(lines)))
 
 
@@ -70,7 +72,7 @@ class Workload:
         self.folder, self.model = Path(self._scratch.name), args.model
         self.languages = [path.suffix[1:] for path in (args.source, args.reference)]
         self.source, self.reference = (
-            write_lines(self.folder / f"raw{path.suffix}", read_lines(path, lines or args.lines))
+            write_lines(self.folder / f"raw{path.suffix}", read_lines(path, lines or args.lines, args.join))
             for path in (args.source, args.reference)
         )
         self.data: Path | None = None
@@ -110,6 +112,11 @@ class Workload:
     def run(self, *flags: object, command: str = "run") -> Timing:
         files = ["--source", self.source, "--reference", self.reference, "--dir", self.folder / command]
         return timed("nlg-optverify", command, "--model", self.model, *files, *flags)
+
+    def python(self, **options: object) -> Timing:
+        call = f"nlg_optverify.verify(*sys.argv[1:], **{options})"
+        script = write_lines(self.folder / "script.py", ["import sys, nlg_optverify", call])
+        return timed("python", script, self.model, self.source, self.reference)
 
 
 def nbest_lists(stdout: str) -> dict[int, list[tuple[float, str]]]:

@@ -97,6 +97,7 @@ class RunOptions(SharedOptions):
         "start sources and references with <s>, and force it (default: for BART with GPT-2 BPE)",
         action=argparse.BooleanOptionalAction,
     )
+    truncate_source: bool = _switch("cut a source that is longer than the model takes, rather than skip it")
     user_dir: Optional[str] = _option(None, "the folder of the checkpoint's own task or architecture", metavar="DIR")
     model_overrides: str = _option("{}", "a Python dictionary of settings to change in the checkpoint", metavar="DICT")
 

@@ -4,7 +4,7 @@ import csv
 import gzip
 
 import pytest
-from toy import assert_same_records, cli, spawn, write_lines
+from toy import assert_same_records, cli, generate, spawn, write_lines
 
 import nlg_optverify
 from nlg_optverify import OptverifyError
@@ -77,6 +77,9 @@ def test_unequal_files_are_refused_with_their_counts(toy, tmp_path):
     short = write_lines(tmp_path / "short.de", LINES)
     message = cli("run --model", toy.model, "--source", toy.source, "--reference", short, check=False).refusal()
     assert f"{short} has 3 lines but {toy.source} has 24" in message
+    data = toy.binarise(tmp_path / "bin", targets=toy.pieces(LINES))
+    message = generate(data, toy.model, "--optverify --optverify-dir", tmp_path, check=False).refusal()
+    assert f"{data}/test.* has 24 source lines but 3 target lines" in message
 
 
 SOURCE, RIGHT = "the king sings.", "der König singt."

@@ -7,19 +7,14 @@ from collections import Counter
 
 import pytest
 import sacrebleu
-from sacremoses import MosesTokenizer
-from subword_nmt import apply_bpe, learn_bpe
 from toy import (
     TEST_LINES,
-    TRANSFORMER,
     assert_same_records,
     cli,
-    fairseq,
     generate,
     optverify,
     read_lines,
     spawn,
-    train,
     write_lines,
 )
 
@@ -224,56 +219,33 @@ def test_the_oracle_picks_the_best_of_each_nbest_list(toy):
     assert toy.verify().summary.oracle_bleu == pytest.approx(sacrebleu.corpus_bleu(best, [references]).score)
 
 
-def test_a_released_folder_with_moses_and_bpe_codes(toy, tmp_path):
-    splits = [(split, language) for split in ("train", "valid", "test") for language in ("en", "de")]
-    tokenised = {
-        (split, language): [
-            MosesTokenizer(language).tokenize(line, return_str=True)
-            for line in read_lines(toy.folder / "text" / f"{split}.{language}")
-        ]
-        for split, language in splits
-    }
-    with (tmp_path / "bpecodes").open("w+", encoding="utf-8") as codes:
-        learn_bpe.learn_bpe(tokenised["train", "en"] + tokenised["train", "de"], codes, 60)
-        codes.seek(0)
-        bpe = apply_bpe.BPE(codes)
-    for (split, language), lines in tokenised.items():
-        write_lines(tmp_path / f"{split}.{language}", map(bpe.process_line, lines))
-    prefixes = [item for split in ("train", "valid", "test") for item in (f"--{split}pref", tmp_path / split)]
-    fairseq("preprocess", "-s en -t de --destdir", tmp_path, *prefixes)
-    train(tmp_path, tmp_path, 40, "--arch transformer -s en -t de", TRANSFORMER).rename(tmp_path / "model1.pt")
-    shutil.copy(tmp_path / "model1.pt", tmp_path / "model2.pt")
-
-    _, plugin = optverify(
-        tmp_path, tmp_path / "model1.pt", tmp_path / "report", "--post-process --tokenizer moses -s en -t de"
-    )
-    report = toy.verify(model=tmp_path)
+def test_a_released_folder_with_moses_and_bpe_codes(toy, released, tmp_path):
+    folder = shutil.copytree(released, tmp_path / "model")
+    _, plugin = optverify(folder, folder / "model1.pt", tmp_path, "--post-process --tokenizer moses -s en -t de")
+    report = toy.verify(model=folder)
     assert_same_records(plugin.records, report.records)
     assert report.metrics == plugin.metrics and report.settings.model_hash != plugin.settings.model_hash  # an ensemble
-    write_lines(
-        tmp_path / "bpecodes", [f"{merge} 7" for merge in read_lines(tmp_path / "bpecodes")[1:]]
-    )  # fastBPE's form
-    assert_same_records(plugin.records, toy.verify(model=tmp_path).records)
+    fast_bpe_codes = [f"{merge} 7" for merge in read_lines(folder / "bpecodes")[1:]]
+    write_lines(folder / "bpecodes", fast_bpe_codes)
+    assert_same_records(plugin.records, toy.verify(model=folder).records)
 
 
-def test_a_test_set_comes_from_sacrebleu(toy, tmp_path):
-    """sacreBLEU downloads only what its folder lacks, so the toy text stands in for a test set."""
-    folder = tmp_path / "sacrebleu" / "wmt14"
-    folder.mkdir(parents=True)
-    for field in sacrebleu.DATASETS["wmt14"].fieldnames("en-de"):
-        shutil.copy(toy.source if field == "src" else toy.reference, folder / f"wmt14.en-de.{field}")
-    flags = [
-        "run --model",
-        toy.model,
-        "--max-len-b 40 --test-set wmt14 --source-lang en --target-lang de --dir",
-        tmp_path,
-    ]
-    assert spawn("nlg-optverify", *flags, env={"SACREBLEU": str(folder.parent)}).status == 0
+def test_a_test_set_comes_from_sacrebleu(toy, toy_as_wmt14, tmp_path):
+    flags = ["run --model", toy.model, "--max-len-b 40 --test-set wmt14 --source-lang en --target-lang de"]
+    assert spawn("nlg-optverify", *flags, "--dir", tmp_path, env={"SACREBLEU": str(toy_as_wmt14)}).status == 0
     assert_same_records(nlg_optverify.load(tmp_path).records, toy.verify().records)
-    assert (
-        "needs --source-lang and --target-lang from: cs-en"
-        in cli("run --model m --test-set wmt14", check=False).refusal()
-    )
+    refusal = cli("run --model m --test-set wmt14", check=False).refusal()
+    assert "needs --source-lang and --target-lang from: cs-en" in refusal
+
+
+def test_truncating_sources_is_as_in_fairseq(toy, tmp_path):
+    limit = ["--model-overrides", '{"max_source_positions":7}']
+    _, plugin = optverify(toy.bin, toy.early, tmp_path / "plugin", "--truncate-source --max-source-positions 7")
+    run(toy, tmp_path / "cut", *limit, "--truncate-source")
+    run(toy, tmp_path / "whole", *limit)
+    cut, whole = (nlg_optverify.load(tmp_path / name) for name in ("cut", "whole"))
+    assert_same_records(plugin.records, cut.records)
+    assert whole.summary.skip_reasons["source_too_long"] and whole.signature != cut.signature
 
 
 def test_commands_on_stored_runs_import_neither_torch_nor_fairseq(toy, tmp_path):

@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -11,6 +12,8 @@ from importlib import import_module
 from pathlib import Path
 
 import sentencepiece
+from sacremoses import MosesTokenizer
+from subword_nmt import apply_bpe, learn_bpe
 
 import nlg_optverify
 
@@ -46,9 +49,9 @@ def sentence_pairs(count, seed):
 
     def clause():
         tables = [ADJECTIVES] * chance.randint(0, 1) + [NOUNS, VERBS] + [PLACES] * chance.randint(0, 1)
-        words = [chance.choice(list(table.items())) for table in tables]
-        return " ".join(["the", *(word for word, _ in words)]), " ".join(
-            ["der", *(chance.choice(de) for _, de in words)]
+        chosen = [chance.choice(list(table.items())) for table in tables]
+        return " ".join(["the", *(word for word, _ in chosen)]), " ".join(
+            ["der", *(chance.choice(de) for _, de in chosen)]
         )
 
     for _ in range(count):
@@ -90,14 +93,14 @@ class Finished:
         return errors[0]
 
 
-def _words(arguments):
+def words(arguments):
     """Strings are split at spaces, and paths are not."""
     return [word for item in arguments for word in (item.split() if isinstance(item, str) else [str(item)])]
 
 
 def call(main, name, *arguments, check=True):
     """Run a command's own entry point in this process, which saves importing torch each time."""
-    before, sys.argv = sys.argv, [name, *_words(arguments)]
+    before, sys.argv = sys.argv, [name, *words(arguments)]
     stdout, stderr, status = io.StringIO(), io.StringIO(), 0
     try:
         with redirect_stdout(stdout), redirect_stderr(stderr):
@@ -120,7 +123,7 @@ def cli(*arguments, check=True):
 
 
 def command_line(program, *arguments):
-    return [str(Path(sys.executable).with_name(program)), *_words(arguments)]
+    return [str(Path(sys.executable).with_name(program)), *words(arguments)]
 
 
 def spawn(program, *arguments, **options):
@@ -185,6 +188,28 @@ class Toy:
         fairseq("preprocess", "--only-source --srcdict", dictionary, "--destdir", self.folder / "lm-bin", *splits)
         shape = "--arch transformer_lm --decoder-layers 1 --decoder-embed-dim 16 --decoder-ffn-embed-dim 16"
         train(self.folder / "lm-bin", self.lm.parent, 20, "--task language_modeling --sample-break-mode eos", shape)
+
+    def release(self, folder):
+        """An ensemble laid out like fairseq's released WMT models, on Moses tokens and BPE codes."""
+        folder.mkdir()
+        splits = [(split, language) for split in ("train", "valid", "test") for language in ("en", "de")]
+        tokenised = {
+            (split, language): [
+                MosesTokenizer(language).tokenize(line, return_str=True)
+                for line in read_lines(self.folder / "text" / f"{split}.{language}")
+            ]
+            for split, language in splits
+        }
+        with (folder / "bpecodes").open("w+", encoding="utf-8") as codes:
+            learn_bpe.learn_bpe(tokenised["train", "en"] + tokenised["train", "de"], codes, 60)
+            codes.seek(0)
+            bpe = apply_bpe.BPE(codes)
+        for (split, language), lines in tokenised.items():
+            write_lines(folder / f"{split}.{language}", map(bpe.process_line, lines))
+        prefixes = [item for split in ("train", "valid", "test") for item in (f"--{split}pref", folder / split)]
+        fairseq("preprocess", "-s en -t de --destdir", folder, *prefixes)
+        train(folder, folder, 40, "--arch transformer -s en -t de", TRANSFORMER).rename(folder / "model1.pt")
+        shutil.copy(folder / "model1.pt", folder / "model2.pt")
 
     def pieces(self, lines):
         encoder = sentencepiece.SentencePieceProcessor(model_file=str(self.sentencepiece))

@@ -55,6 +55,7 @@ class Corpus:
         # Only the task knows the language tokens that it adds, so show it a one-word source.
         probe = self._sample([[source_codec.unk, source_codec.eos]])
         self._added_to_source = source_of(probe).size(1) - 2
+        self._most_source_tokens = options.truncate_source and host.max_source_length - self._added_to_source
         forced = arguments_of(loaded.task, loaded.generator, probe, None).get("prefix_tokens")
         language = [] if forced is None else forced[0].tolist()
         self._frame = Frame(language + start, codec.tail)
@@ -69,6 +70,8 @@ class Corpus:
 
     def entry(self, line_id: int) -> Entry:
         text, source = self._source.read(line_id, self._source_frame)
+        if self._most_source_tokens and len(source) > self._most_source_tokens:
+            source = source[: self._most_source_tokens - 1] + source[-1:]
         length = len(source) + self._added_to_source
         references = [self._rules.target(*file.read(line_id, self._frame)) for file in self.references]
         has_words = self._loaded.source_codec.has_words(source)

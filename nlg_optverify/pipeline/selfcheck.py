@@ -11,10 +11,14 @@ from nlg_optverify.errors import SelfCheckError
 from nlg_optverify.hosts.codec import Codec
 from nlg_optverify.pipeline.recording import BITS
 
-FIRST_BATCH = 32  # most sentences checked for being in the first batch
 SPREAD = 200  # most sentences checked for being evenly spread
 EARLY_FRAME_CHECK = 200  # lines; a long run should not learn at its end that it was for nothing
 CONSEQUENCE = "so no verdicts are published"
+
+
+def first_batch_size(source_width: int) -> int:
+    """How many sentences are checked for being in the first batch. Each is encoded again, so fewer if they are long."""
+    return min(32, max(2, 2048 // source_width))
 
 
 def is_due(record: Record, lines: int, in_first_batch: bool) -> bool:

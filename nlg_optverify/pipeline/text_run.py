@@ -48,6 +48,7 @@ class _Run:
         # Two encodings of one text are two test sets to the model.
         first_lines = (corpus.entry(line_id) for line_id in range(min(200, len(texts.source))))
         encoding = repr([(entry.source, entry.line.scorable) for entry in first_lines])
+        encoding += "truncated" if options.truncate_source else ""
         beams, lenpens = (options.beams, options.lenpens) if isinstance(options, SweepOptions) else ((), ())
         if 2 * max(beams, default=0) >= host.objective.vocab_size:
             raise OptverifyError(f"--beams {max(beams)} is too wide for a vocabulary of {host.objective.vocab_size}")

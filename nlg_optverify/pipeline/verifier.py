@@ -185,12 +185,11 @@ class _BatchVerifier:
         """Score again, with the stock model, a sample of outputs and all that a claim of a search error rests on."""
         for case in cases:
             selfcheck.require_masks_known(case.record)
+        first = selfcheck.first_batch_size(self._batch.source.size(1)) if self._work.is_first else 0
         due = [
             case
             for index, case in enumerate(cases)
-            if selfcheck.is_due(
-                case.record, self._settings.lines, self._work.is_first and index < selfcheck.FIRST_BATCH
-            )
+            if selfcheck.is_due(case.record, self._settings.lines, index < first)
             or (case.finding and case.finding.tokens)
         ]
         if not due:

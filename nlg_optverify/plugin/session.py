@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -62,12 +63,23 @@ class Session:
             if self._attachment is not None:
                 self._attachment.close(error)
             elif isinstance(error, Exception):
+                self._refuse_unequal_sides(error)
                 raise explain_load_error(error, self._args.path, self._dictionaries()) from error
             raise
         self._attachment.close(None)
         sys.stdout.flush()
         print(f"\n{format_ending(report)}", file=sys.stderr)
         return scorer
+
+    def _refuse_unequal_sides(self, error: Exception) -> None:
+        """fairseq's assertion names no file or count, but the frame that raised it holds both sides."""
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+        if "same number of examples" in str(error) and {"src", "tgt"} <= frame.f_locals.keys():
+            sources, targets = (len(frame.f_locals[side]) for side in ("src", "tgt"))
+            raise OptverifyError(
+                f"{self._args.data}/{self._args.gen_subset}.* has {sources:,} source lines but {targets:,} "
+                "target lines; they must pair up"
+            ) from error
 
     def _dictionaries(self) -> tuple[str, str]:
         settings, data = getattr(self._task, "cfg", None), getattr(self._args, "data", "")

@@ -24,9 +24,12 @@ class Backend(NamedTuple):
         wins = torch.backends.cpu.get_cpu_capability() == "AVX512" or (few_rows and width >= WIDE_MODEL)
         return cls(present and wins, present and wins and few_rows)
 
+    @torch.inference_mode(False)
     def linear(self, *layers: nn.Linear) -> Linear:
         """One product for one or more layers of the same input."""
-        weight = torch.cat([layer.weight for layer in layers]) if len(layers) > 1 else layers[0].weight
+        weight = (torch.cat([layer.weight for layer in layers]) if len(layers) > 1 else layers[0].weight).detach()
+        for layer, own in zip(layers, weight.split([len(layer.weight) for layer in layers])):
+            layer.weight.data = own  # the same numbers, held once
         return Linear(weight, torch.cat([layer.bias for layer in layers]), self)
 
     def rounded(self, rows: Tensor) -> Tensor:

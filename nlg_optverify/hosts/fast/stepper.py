@@ -60,27 +60,35 @@ class FastStepper:
         decoder = network.decoder
         padding = source_tokens == network.encoder.pad
         self._source_bias = torch.zeros(padding.shape).masked_fill_(padding, -math.inf)
-        rows = self._encode(source_tokens, ~padding) if encoded is None else encoded.reshape(padding.numel(), -1)
-        rows, shape = network.encoder.backend.rounded(rows), (*padding.shape, decoder.heads, -1)
         # For each layer, keys and values: sentences x heads x positions x width.
-        self._source = [
-            [part(rows)[: padding.numel()].view(shape).transpose(1, 2).contiguous() for part in layer]
-            for layer in network.source_projections
-        ]
+        shape = (len(padding), decoder.heads, padding.size(1), decoder.width // decoder.heads)
+        self._source = [[torch.zeros(shape) for _ in layer] for layer in network.source_projections]
+        count = max(1, ENCODER_TOKENS // padding.size(1))
+        for first in range(0, len(padding), count):
+            self._read_sources(slice(first, first + count), source_tokens, encoded)
         self._spans = _spans(~padding)
         slot_bytes = 8 * len(decoder.layers) * decoder.width
         self.branching_rows = min(512, max(32, BRANCHING_BYTES // slot_bytes))
 
-    def _encode(self, tokens: Tensor, real: Tensor) -> Tensor:
-        def encode(tokens: Tensor, positions: Tensor, bias: Tensor) -> Tensor:
-            def attend(_: int, projections: Tensor) -> Tensor:
-                return attend_in_sequences(projections.unflatten(0, tokens.shape).unbind(2), bias)
+    def _read_sources(self, own: slice, source_tokens: Tensor, encoded: Tensor | None) -> None:
+        """Fill in the keys and values of some sentences, without the columns that are padding in all of them."""
+        encoder = self._network.encoder
+        used = (source_tokens[own] != encoder.pad).any(dim=0).nonzero().view(-1).tolist()
+        columns = slice(used[0], used[-1] + 1)
+        tokens, bias = source_tokens[own, columns], self._source_bias[own, columns]
 
-            return _run_dense(self._network.encoder, tokens, positions, attend)
+        def attend(_: int, projections: Tensor) -> Tensor:
+            return attend_in_sequences(projections.unflatten(0, tokens.shape).unbind(2), bias)
 
-        count = max(1, ENCODER_TOKENS // tokens.size(1))
-        parts = (part.split(count) for part in (tokens, real.cumsum(dim=1), self._source_bias))
-        return torch.cat([encode(*part) for part in zip(*parts)])
+        if encoded is None:
+            rows = _run_dense(encoder, tokens, (tokens != encoder.pad).cumsum(dim=1), attend)
+        else:
+            rows = encoded[own, columns].flatten(0, 1)
+        rows = encoder.backend.rounded(rows)
+        for projections, memories in zip(self._network.source_projections, self._source):
+            for project, memory in zip(projections, memories):
+                projected = project(rows)[: tokens.numel()].view(*tokens.shape, memory.size(1), -1)
+                memory[own, :, columns] = projected.transpose(1, 2)
 
     def step(self, state: Any, parents: Tensor | None, sentences: Tensor, history: Tensor) -> tuple[Any, Scores]:
         decoder, count = self._network.decoder, len(sentences)

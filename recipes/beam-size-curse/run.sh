@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+set -euo pipefail
+(($# >= 4)) || { echo "usage: $0 MODEL SOURCE REFERENCE DIR [nlg-optverify sweep flags]" >&2; exit 2; }
+model=$1 source=$2 reference=$3 dir=$4
+shift 4
+
+nlg-optverify sweep --model "$model" --source "$source" --reference "$reference" --dir "$dir" \
+    --beams 1,2,5,10,20,50,100 --lenpens 0,1 --deeper none "$@"
+nlg-optverify report "$dir" --format latex >/dev/null
