@@ -82,6 +82,17 @@ def test_unequal_files_are_refused_with_their_counts(toy, tmp_path):
     assert f"{data}/test.* has 24 source lines but 3 target lines" in message
 
 
+def test_blank_lines_at_the_end_are_dropped_only_if_the_rest_pairs_up(toy):
+    sources, references = ["the dog runs.", "the king sings."], ["der Hund läuft.", "der König singt."]
+    clean = toy.verify(sources, references).signature
+    assert toy.verify([*sources, "", " "], references).signature == clean
+    assert toy.verify(sources, [*references, ""]).signature == clean
+    assert toy.verify([*sources, "", ""], [*references, ""]).signature == clean
+    for uneven in ((sources, [references[1], "", ""]), ([sources[1], "", ""], references)):
+        with pytest.raises(OptverifyError, match="must pair up"):
+            toy.verify(*uneven)
+
+
 SOURCE, RIGHT = "the king sings.", "der König singt."
 # (source, reference, verdict, reason or flag)
 ROWS = [
@@ -126,6 +137,10 @@ def test_each_awkward_line_has_its_record(line, awkward):
 def test_a_reference_beyond_the_length_limit_is_scored_and_unreachable(awkward):
     reference = awkward.records[7].references[0]
     assert (reference.reachable, reference.excluded_by) == (False, "--max-len-b") and reference.score < 0
+
+
+def test_decomposed_accents_are_warned_of(awkward):
+    assert "composed form (NFC): references." in " ".join(awkward.settings.warnings)
 
 
 def test_the_tsv_has_one_row_for_a_line_and_no_formula(awkward):

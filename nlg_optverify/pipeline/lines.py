@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
+from unicodedata import is_normalized
 
 from nlg_optverify.errors import OptverifyError
 from nlg_optverify.hosts.codec import Codec, Frame
@@ -92,7 +93,13 @@ class EncodedFile:
 def input_warnings(files: Sequence[EncodedFile], codec: Codec) -> list[str]:
     segmented = [file.lines.name for file in files if file.segmented and codec.bpe is not None]
     unknown = [file.lines.name for file in files if file.mostly_unknown]
+    decomposed = [file.lines.name for file in files if not all(is_normalized("NFC", text) for text in file.lines)]
     warnings = []
+    if decomposed:
+        warnings.append(
+            f"Not in Unicode's composed form (NFC): {', '.join(decomposed)}. Metrics take the text as it is, "
+            "as sacreBLEU does, so a letter with a separate accent does not match the composed letter."
+        )
     if segmented:
         warnings.append(f"Already in subwords, and taken as they are: {', '.join(segmented)}.")
     if unknown:

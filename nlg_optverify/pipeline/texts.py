@@ -11,7 +11,7 @@ from nlg_optverify.report.formats import DEFAULT_FORMATS
 from nlg_optverify.report.textfile import TextLines
 
 
-@dataclass(frozen=True)
+@dataclass
 class Texts:
     source: TextLines
     references: Sequence[TextLines]
@@ -22,9 +22,12 @@ class Texts:
             raise OptverifyError(f"{self.source.name} is empty")
         if not self.references:
             raise OptverifyError("there are no references to judge by; give --reference")
-        require_references(self.references, len(self.source), self.source.name)
+        if all(len(lines) < len(self.source) for lines in self.references):
+            self.source = self.source.trimmed() or self.source
+        count, name = len(self.source), self.source.name
+        self.references = paired_references(self.references, count, name)
         if self.hypotheses is not None:
-            self.hypotheses.require_length(len(self.source), self.source.name)
+            self.hypotheses = self.hypotheses.paired(count, name)
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,7 @@ class Job:
     formats: Sequence[str] = DEFAULT_FORMATS
 
 
-def require_references(references: Sequence[TextLines], count: int, other: str) -> None:
+def paired_references(references: Sequence[TextLines], count: int, other: str) -> list[TextLines]:
     if len(references) > MAX_REFERENCES:
         raise OptverifyError(f"{len(references):,} references for each line are over the limit of {MAX_REFERENCES:,}")
-    for reference in references:
-        reference.require_length(count, other)
+    return [reference.paired(count, other) for reference in references]

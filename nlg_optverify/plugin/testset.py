@@ -12,7 +12,7 @@ from nlg_optverify.hosts.dataset import Example, collate, scan, unwrapped
 from nlg_optverify.hosts.generator import arguments_of, source_of
 from nlg_optverify.hosts.host import Host
 from nlg_optverify.pipeline.lines import EncodedFile, Line, LineRules, data_hash, input_warnings
-from nlg_optverify.pipeline.texts import require_references
+from nlg_optverify.pipeline.texts import paired_references
 from nlg_optverify.report.textfile import TextLines
 
 
@@ -31,7 +31,7 @@ class TestSet:
         probe = collate(dataset, [0])
         self.is_speech = source_of(probe).is_floating_point()
         self._require_targets(probe, cfg, bool(references))
-        require_references(references, self.size, f"the subset {subset}")
+        references = paired_references(references, self.size, f"the subset {subset}")
         self.files = [EncodedFile(lines, self._codec) for lines in references]
         self.warnings = input_warnings(self.files, self._codec)
         self._rules = LineRules(self._codec, host.max_source_length, host.max_target_length)

@@ -12,6 +12,7 @@ import zlib
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import islice
 from typing import IO, Any
 
 from nlg_optverify.errors import OptverifyError
@@ -63,9 +64,17 @@ class TextLines:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (list(self), self.name)
 
-    def require_length(self, count: int, other: str) -> None:
-        if len(self) != count:
+    def trimmed(self) -> TextLines:
+        """Without the blank lines that editors leave at the end."""
+        count = next((index + 1 for index in reversed(range(len(self))) if self[index].strip()), 0)
+        return self if count == len(self) else TextLines(islice(self, count), self.name)
+
+    def paired(self, count: int, other: str) -> TextLines:
+        """These lines, if they pair up with the `count` lines of `other`."""
+        lines = self if len(self) == count else self.trimmed()
+        if len(lines) != count:
             raise OptverifyError(f"{self.name} has {len(self):,} lines but {other} has {count:,}; they must pair up")
+        return lines
 
 
 def _open(name: str) -> Any:
