@@ -48,4 +48,5 @@ def _log_to_stderr() -> None:
     """Ours only: fairseq's own lines would bury the answer."""
     logging.basicConfig(level=logging.WARNING, format=f"{PROGRAM}: %(message)s")
     warnings.filterwarnings("ignore", module=r"(fairseq|torch|hydra)\.")
+    logging.getLogger("submitit").propagate = False  # it has its own handler
     logging.getLogger("nlg_optverify").setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import shlex
 from dataclasses import replace
@@ -17,6 +18,8 @@ from nlg_optverify.pipeline.text_run import run_job
 from nlg_optverify.pipeline.texts import Job
 from nlg_optverify.report.merge import merge
 from nlg_optverify.report.stored import Report, load, stem_of
+
+logger = logging.getLogger("nlg_optverify")
 
 UNLIMITED_MINUTES = 365 * 24 * 60
 SLURM_MINUTES = 24 * 60
@@ -43,6 +46,7 @@ def run_sharded(job: Job) -> Report:
     shards = [replace(job, options=replace(options, shard_id=shard, quiet=True)) for shard in range(options.shards)]
     logs = directory / "logs"
     jobs = _submit_locally(shards, logs) if options.slurm is None else _submit_to_slurm(shards, logs, options.slurm)
+    logger.info("waiting for jobs %s; their logs are in %s", ", ".join(job.job_id for job in jobs), logs)
     try:
         results = [_result(shard, submitted, logs) for shard, submitted in enumerate(jobs)]
     except BaseException:

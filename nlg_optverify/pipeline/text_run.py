@@ -153,7 +153,9 @@ class _Run:
         size = min(size, max(1, -(-len(entries) // (2 * settings.shards))))
         # The sampled lines share batches, so that the deeper search has full ones too.
         sampled = self._verifier.sampled
-        deeper_size = min(size, EXACT_BATCH if exact else max(1, size // 4))
+        deeper_size = max(1, size // 4)
+        if exact:
+            deeper_size = min(size, EXACT_BATCH if self._host.suits_threads else EXACT_BATCH // 4)
         for is_sampled, most in ((True, deeper_size), (False, size)):
             own = [entry for entry in entries if (entry.line.id in sampled) == is_sampled]
             # The longest first, so that no core is left alone with them at the end.
