@@ -18,7 +18,6 @@ from nlg_optverify.pipeline.recording import BITS
 from nlg_optverify.pipeline.workers import is_out_of_memory, release_memory
 
 AUTO_WIDENING = 4
-AUTO_MIN_BEAM = 20
 
 
 class Known(NamedTuple):
@@ -43,7 +42,7 @@ def plan_deeper(
         return None
     if options.deeper == "auto":
         sample = options.sample or max(5, min(lines // 10, 100))
-        wider = min(max(AUTO_WIDENING * beam, AUTO_MIN_BEAM), MAX_BEAM)
+        wider = min(AUTO_WIDENING * beam, MAX_BEAM)
         return DeeperSettings("beam", min(sample, lines), seed, beam=wider)
     sample = min(options.sample or lines, lines)
     if options.deeper != "exact":

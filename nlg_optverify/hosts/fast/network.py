@@ -108,11 +108,12 @@ class Network:
         weight = model.decoder.output_projection.weight
         spare = padded_width(len(weight)) - len(weight)
         bias = functional.pad(weight.new_zeros(len(weight)), (0, spare), value=-math.inf)
-        self._output = Linear(functional.pad(weight, (0, 0, 0, spare)), bias, self.decoder.backend)
+        self._output_backend = Backend.choose(len(weight), few_rows=True)
+        self._output = Linear(functional.pad(weight, (0, 0, 0, spare)), bias, self._output_backend)
 
     def log_probabilities(self, features: Tensor) -> Tensor:
         """`exp2` is two or three times as fast as `exp`, so the logits are made in base 2."""
-        logits = self._output(self.decoder.backend.rounded(features / math.log(2)))[: features.size(0)]
+        logits = self._output(self._output_backend.rounded(features / math.log(2)))[: features.size(0)]
         sums = torch.exp2(logits).sum(dim=1, keepdim=True)
         lowest, highest = sums.aminmax()
         if lowest.item() > 1e-20 and highest.item() < 1e30:

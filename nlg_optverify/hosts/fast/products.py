@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SMALL_PRODUCT = 2**19  # multiplications; below this, calling oneDNN costs more than it saves
-WIDE_MODEL = 512  # from this width on, a layer's weights do not stay in the cache
+WIDE_LAYER = 512  # from this many outputs on, weights do not stay in the cache
 
 
 class Backend(NamedTuple):
@@ -21,7 +21,7 @@ class Backend(NamedTuple):
     def choose(cls, width: int, *, few_rows: bool) -> Backend:
         """oneDNN is twice as fast on AMD's AVX-512. Elsewhere it wins only by packing large weights for few rows."""
         present = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        wins = torch.backends.cpu.get_cpu_capability() == "AVX512" or (few_rows and width >= WIDE_MODEL)
+        wins = torch.backends.cpu.get_cpu_capability() == "AVX512" or (few_rows and width >= WIDE_LAYER)
         return cls(present and wins, present and wins and few_rows)
 
     @torch.inference_mode(False)
