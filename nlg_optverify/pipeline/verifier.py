@@ -111,6 +111,7 @@ class _BatchVerifier:
         cases = self._judge(open_rows, searched)
         judged = [case for case in cases if case.record.hypothesis is not None]
         self._look_deeper([case for case in judged if case.record.id in self._verifier.sampled])
+        vars(self).pop("_quickest", None)  # its keys and values make room for the stock model
         self._check(judged)
         records.update((case.row, case.record) for case in cases)
         return [Outcome(line, searched[row], records.get(row)) for row, line in enumerate(self._lines)]
