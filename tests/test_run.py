@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 import sacrebleu
+import torch
 from toy import (
     TEST_LINES,
     assert_same_records,
@@ -262,3 +263,10 @@ def test_commands_on_stored_runs_import_neither_torch_nor_fairseq(toy, tmp_path)
         ],
     )
     assert json.loads(spawn("python", script, tmp_path, cwd=tmp_path).stdout.splitlines()[-1]) == []
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_the_callers_torch_mode_changes_nothing(mode, toy):
+    with mode():
+        report = toy.verify(cpu=True)
+    assert_same_records(report.records, toy.verify(cpu=True).records)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 
+import torch
 from tqdm import tqdm
 
 from nlg_optverify.attribution.records import Record
@@ -30,8 +31,9 @@ EXACT_BATCH = 16  # exact search is slow, so its records should reach the disk i
 
 
 def run_job(job: Job) -> Report:
-    loaded = load_model(job.model, job.options)
-    return _Run(job, loaded).finish()
+    device = "cuda" if torch.cuda.is_available() and not job.options.cpu else "cpu"
+    with torch.autocast(device, enabled=False):  # a caller's would change scores behind the stated dtype
+        return _Run(job, load_model(job.model, job.options)).finish()
 
 
 class _Run:

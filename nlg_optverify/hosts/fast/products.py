@@ -24,12 +24,13 @@ class Backend(NamedTuple):
         wins = torch.backends.cpu.get_cpu_capability() == "AVX512" or (few_rows and width >= WIDE_LAYER)
         return cls(present and wins, present and wins and few_rows)
 
-    @torch.inference_mode(False)
     def linear(self, *layers: nn.Linear) -> Linear:
         """One product for one or more layers of the same input."""
-        weight = (torch.cat([layer.weight for layer in layers]) if len(layers) > 1 else layers[0].weight).detach()
-        for layer, own in zip(layers, weight.split([len(layer.weight) for layer in layers])):
-            layer.weight.data = own  # the same numbers, held once
+        first = layers[0].weight
+        with torch.inference_mode(first.is_inference()):  # a weight must stay the kind of tensor that it is
+            weight = (torch.cat([layer.weight for layer in layers]) if len(layers) > 1 else first).detach()
+            for layer, own in zip(layers, weight.split([len(layer.weight) for layer in layers])):
+                layer.weight.data = own  # the same numbers, held once
         return Linear(weight, torch.cat([layer.bias for layer in layers]), self)
 
     def rounded(self, rows: Tensor) -> Tensor:
