@@ -181,3 +181,10 @@ def test_the_page_show_and_compare_import_nothing_heavy(tmp_path):
     )
     output = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, check=True).stdout
     assert output.splitlines()[-1] == b"heavy: []"
+
+
+def test_report_names_the_files_that_it_wrote(tmp_path, capsys):
+    write_run(tmp_path, ordinary_records(10), [])
+    main(["report", str(tmp_path), "--format", "tsv,markdown"])
+    names = capsys.readouterr().out.splitlines()[-1].removeprefix("Written there: ").split(", ")
+    assert len(names) == 3 and all((tmp_path / name).exists() for name in names)

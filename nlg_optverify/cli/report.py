@@ -6,9 +6,10 @@ import msgspec
 
 from nlg_optverify.attribution.acceptance import parse_acceptance
 from nlg_optverify.options import ReportOptions, add_options, checked, given
+from nlg_optverify.report.escaping import printable
 from nlg_optverify.report.formats import FORMATS, parse_formats
 from nlg_optverify.report.publish import publish
-from nlg_optverify.report.stored import load
+from nlg_optverify.report.stored import load, stem_of
 from nlg_optverify.report.terminal import format_ending
 from nlg_optverify.report.textfile import TextLines
 
@@ -31,3 +32,6 @@ def run(args: argparse.Namespace) -> None:
     if report.directory and (formats or settings != report.settings):
         report = publish(report.records, settings, report.directory, formats)
     print(format_ending(report))
+    if formats:
+        names = (stem_of(settings) + suffix for name in formats for suffix in FORMATS[name].suffixes)
+        print(f"Written there: {printable(', '.join(names))}")
