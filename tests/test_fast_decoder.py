@@ -148,3 +148,13 @@ def test_an_edited_checkout_keeps_its_own_decoder(toy, tmp_path):
         "decoder: fairseq (not fast: this fairseq is edited)" in finished.stderr
         and "Decoder: fairseq" in finished.stdout
     )
+
+
+def test_the_encoders_second_copies_are_shared_only_if_equal():
+    host, batch = random_run(0, ["post-norm"], 8)
+    equal, unequal = host.models[0].encoder.layers
+    if not hasattr(equal, "fc1_weight"):
+        pytest.skip("this fairseq keeps no copies")
+    equal.fc1_weight.data.copy_(equal.fc1.weight)
+    host.quickest(batch)
+    assert equal.fc1_weight is equal.fc1.weight and unequal.fc1_weight is not unequal.fc1.weight

@@ -40,6 +40,7 @@ class _Layer:
         self._up, self._down = backend.linear(layer.fc1), backend.linear(layer.fc2)
         self._activation = torch.relu_ if layer.activation_fn is functional.relu else layer.activation_fn
         self._final_norm = _Norm(layer.final_layer_norm)
+        _share_copies(layer)
 
     def __call__(self, rows: Tensor, attend_self: Attention, attend_source: Attention | None) -> Tensor:
         number, count, heads = self._number, len(rows), self._heads
@@ -58,6 +59,14 @@ class _Layer:
 
     def _residual(self, rows: Tensor, norm: _Norm, block: Callable[[Tensor], Tensor]) -> Tensor:
         return block(norm(rows)).add_(rows) if self._norm_first else norm(block(rows).add_(rows))
+
+
+def _share_copies(layer: Any) -> None:
+    """fairseq 0.12.2's encoder holds these weights twice. Holding them once makes room for our packed ones."""
+    originals = {"out_proj_weight": layer.self_attn.out_proj, "fc1_weight": layer.fc1, "fc2_weight": layer.fc2}
+    for name, original in originals.items():
+        if hasattr(layer, name) and torch.equal(getattr(layer, name), original.weight):
+            setattr(layer, name, original.weight)
 
 
 class Stack:
