@@ -74,16 +74,19 @@ def explaining_load_errors(model: str, dictionaries: Sequence[object] = ()) -> I
         raise explain_load_error(error, model, dictionaries) from error
 
 
+def device_for(options: RunOptions) -> str:
+    return "cuda" if torch.cuda.is_available() and not options.cpu else "cpu"
+
+
 def load_model(name: str, options: RunOptions) -> Loaded:
     paths = _checkpoints(name)
     parts = _load_checkpoints(paths, options) if paths else _load_hugging_face(name, options)
     if options.fp16 and options.bf16:
         raise OptverifyError("--fp16 and --bf16 exclude each other")
     dtype = torch.float16 if options.fp16 else torch.bfloat16 if options.bf16 else torch.float32
-    device = "cuda" if torch.cuda.is_available() and not options.cpu else "cpu"
     settings = Namespace(**asdict(options))
     for model in filter(None, [*parts.models, parts.lm]):
-        model.to(device, dtype)
+        model.to(device_for(options), dtype)
         model.prepare_for_inference_(Namespace(generation=settings))
     fusion = {"lm_model": parts.lm, "lm_weight": options.lm_weight}
     generator = parts.task.build_generator(parts.models, settings, extra_gen_cls_kwargs=fusion)

@@ -12,7 +12,7 @@ from nlg_optverify.attribution.records import Record
 from nlg_optverify.attribution.settings import Settings
 from nlg_optverify.errors import OptverifyError
 from nlg_optverify.hosts.host import Host
-from nlg_optverify.hosts.loading import Loaded, load_model
+from nlg_optverify.hosts.loading import Loaded, device_for, load_model
 from nlg_optverify.options import SweepOptions
 from nlg_optverify.pipeline.corpus import FAIRSEQ_MAX_TOKENS, FAIRSEQ_MULTIPLE, Corpus, Entry, in_batches
 from nlg_optverify.pipeline.describing import batching_of, choose_decoder, describe_run
@@ -31,8 +31,8 @@ EXACT_BATCH = 16  # exact search is slow, so its records should reach the disk i
 
 
 def run_job(job: Job) -> Report:
-    device = "cuda" if torch.cuda.is_available() and not job.options.cpu else "cpu"
-    with torch.autocast(device, enabled=False):  # a caller's would change scores behind the stated dtype
+    # A caller's autocast would change scores behind the stated dtype.
+    with torch.autocast(device_for(job.options), enabled=False):
         return _Run(job, load_model(job.model, job.options)).finish()
 
 
